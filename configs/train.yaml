@@ -1,0 +1,7 @@
+# Later entries win, and the command line wins over them all.
+# `drl train --help` lists every setting with its default.
+defaults:
+  - _self_
+  - agent: dqn
+  - env: lunarlander
+  - optional tuned: ${agent}/${env}

@@ -1,0 +1,5 @@
+"""One file for each algorithm."""
+
+BUILT_IN = {
+    "dqn": "drl.agents.dqn:DQN",
+}

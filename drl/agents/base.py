@@ -1,0 +1,100 @@
+"""What the training loop expects of an agent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from drl.engine import Engine
+from drl.learning import schedules
+from drl.learning.buffer import Buffer
+from drl.learning.networks import Activation, PolicyNetwork
+from drl.learning.optimizer import TargetNetwork
+from drl.learning.stateful import Stateful
+from drl.learning.transition import Transition
+from drl.settings import Count, Fraction, Positive, PositiveCount, Settings
+from drl.spaces import ActionCodec, ObservationCodec
+
+Metrics = Mapping[str, Tensor | float]
+
+
+class AgentSettings(Settings):
+    name: str
+    """Labels run folders and reports."""
+    target: str
+    """The agent's class, as `module:Class`."""
+    gamma: Fraction = 0.99
+    """The discount on each later reward."""
+    lr: Positive = 1e-3
+    """The learning rate."""
+    lr_decay_steps: Count = 0
+    """Steps over which learning rates fall linearly; 0 keeps them constant."""
+    lr_final_fraction: Fraction = 0.05
+    """The fraction of each learning rate that is left after that."""
+
+    def lr_factor(self, steps: int) -> float:
+        return schedules.linear(1.0, self.lr_final_fraction, self.lr_decay_steps, steps)
+
+
+class NetworkSettings(AgentSettings):
+    hidden: list[PositiveCount] = [64, 64]
+    """The widths of the hidden layers; `[]` is a linear model."""
+    activation: Activation = "relu"
+    """The hidden layers' nonlinearity."""
+    normalize_observations: bool = True
+    """Standardise numeric observations by running statistics, which are saved with the policy."""
+    max_grad_norm: Positive | None = None
+    """Longer gradients are scaled down to this length."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    observations: ObservationCodec
+    actions: ActionCodec
+    num_envs: int
+    engine: Engine
+    seed: int
+
+
+class Agent(Stateful, ABC):
+    """Acts and learns, batched over envs.
+
+    It is constructed with the run's device as torch's default. Its `state_dict` must hold all
+    that affects what it does next, which `Stateful` arranges for ordinary attributes.
+    """
+
+    Settings: ClassVar[type[AgentSettings]] = AgentSettings
+    action_kinds: ClassVar[tuple[str, ...]] = ("Discrete", "MultiDiscrete", "Box", "unbounded Box")
+    needs_finite_observations: ClassVar[bool] = False
+
+    policy: PolicyNetwork
+
+    def __init__(self, config: Any, setup: Setup) -> None:
+        super().__init__()
+        self.config = config
+        self.rng = np.random.default_rng(setup.seed)
+        self.steps = 0
+
+    @abstractmethod
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        """One exploring action for each env."""
+
+    @abstractmethod
+    def observe(self, transition: Transition) -> Metrics | None:
+        """Store the step and learn if it is time to. The latest metrics go to TensorBoard."""
+
+    def cut_episodes(self, envs: list[int]) -> None:
+        """These envs could not be restored on a resume, and have begun new episodes."""
+        for module in self.modules():
+            if isinstance(module, Buffer):
+                module.truncate_latest(envs)
+
+    def start_from(self, weights: dict[str, Any]) -> None:
+        """Begin with another run's policy."""
+        self.policy.load_state_dict(weights)
+        for module in self.modules():
+            if isinstance(module, TargetNetwork):
+                module.follow(1.0)

@@ -1,0 +1,1 @@
+"""Hydra and the terminal. Nothing below this package imports it."""

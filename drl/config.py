@@ -1,0 +1,97 @@
+"""The settings of a run. Each agent declares its own beside its code."""
+
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import Field
+
+from drl.settings import Count, PositiveCount, Settings
+
+
+class WrapperConfig(Settings):
+    target: str
+    """A `gymnasium.Wrapper` subclass, as `module:Class`."""
+    kwargs: dict[str, Any] = {}
+
+
+class Stage(Settings):
+    kwargs: dict[str, Any]
+    """Laid over `env.kwargs` during this stage."""
+    until_return: float
+    """The stage ends when its recent episodes average this."""
+    window: PositiveCount = 20
+    """How many recent episodes are averaged."""
+
+
+class EnvConfig(Settings):
+    name: str = "gym"
+    """Labels run folders and reports."""
+    id: str | None = None
+    """A Gymnasium id. `module:Id` imports the module first."""
+    kwargs: dict[str, Any] = {}
+    """Passed to `gymnasium.make`."""
+    wrappers: list[WrapperConfig] = []
+    """Applied in order: `module:Class`, or `{target: module:Class, kwargs: {...}}`."""
+    shaping: WrapperConfig | None = None
+    """A `drl.PotentialShaping` subclass, used in training only."""
+    curriculum: list[Stage] = []
+    """Easier stages to train on before the task itself: `{kwargs: {...}, until_return: x}`."""
+    remake_each_episode: bool = False
+    """Make a new env for each episode, so that one with leftover state resumes exactly."""
+    solved_return: float | None = None
+    """The mean return that counts as solved; by default the env's registered threshold."""
+    eval_max_steps: PositiveCount = 10_000
+    """Where evaluation cuts the episodes of an env that has no time limit."""
+
+    @pydantic.field_validator("wrappers", "shaping", mode="before")
+    @classmethod
+    def _name_alone_is_enough(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return [cls._name_alone_is_enough(entry) for entry in value]
+        return {"target": value} if isinstance(value, str) else value
+
+
+class RunConfig(Settings):
+    agent: dict[str, Any]
+    env: EnvConfig
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Decides all randomness."""
+    total_steps: PositiveCount = 100_000
+    """Environment steps, summed over envs. It ends the run and changes no schedule."""
+    total_episodes: PositiveCount | None = None
+    """A second limit; the first one reached ends the run."""
+    stop_return: float | None = None
+    """End the run when a periodic evaluation reaches this mean return."""
+    num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
+    """Copies of the env that are stepped together."""
+    eval_every: Count = 20_000
+    """Steps between the evaluations that choose the saved policy; 0 keeps the last policy."""
+    eval_episodes: PositiveCount = 10
+    """Episodes in each periodic evaluation."""
+    final_eval_episodes: Count = 20
+    """Fresh episodes behind the summary's score; 0 skips it."""
+    checkpoint_every: Count = 50_000
+    """Steps between checkpoints; 0 leaves only the final one."""
+    keep_checkpoints: Annotated[int, Field(ge=2)] = 3
+    """How many of the newest checkpoints are kept."""
+    log_every: PositiveCount = 1000
+    """Steps between points on the TensorBoard curves."""
+    progress: bool = True
+    """Show progress in the terminal."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` uses CUDA when it is available."""
+    compile: Literal["auto"] | bool = "auto"
+    """`auto` compiles the update where it can; `true` insists; `false` runs plain PyTorch."""
+    threads: Annotated[int, Field(ge=1, le=1024)] = 1
+    """Threads for matrix products."""
+    run_dir: str | None = None
+    """The run's folder; by default a new one under `runs/`."""
+    resume: str | None = None
+    """A run or checkpoint to continue. `auto` continues `run_dir` if it exists."""
+    init_from: str | None = None
+    """A run or `policy.pt` whose weights this new run's policy starts from."""
+
+    @pydantic.field_validator("env", mode="before")
+    @classmethod
+    def _name_keys_in_full(cls, value: Any) -> Any:
+        return EnvConfig.parse(value, "env.") if isinstance(value, dict) else value

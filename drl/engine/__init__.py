@@ -1,0 +1,123 @@
+"""The one mechanism that makes agents fast. It takes plain functions of tensors.
+
+A function is recorded once and then replayed, so whatever changes between calls must be an
+argument, or a tensor that is changed in place. A Python number is fixed when recorded.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from drl.engine import cuda_graph, native, numpy_runner
+from drl.engine.trace import Untraceable, record
+from drl.errors import ConfigError
+
+Outputs = dict[str, Tensor]
+
+
+class Engine:
+    def __init__(
+        self,
+        device: str = "cpu",
+        compile: bool | Literal["auto"] = "auto",
+        notify: Callable[[str], None] = print,
+        eager_updates: bool = False,
+    ) -> None:
+        """`eager_updates` acts as `compile="auto"` does on a machine without a compiler."""
+        self._compiles_updates = bool(compile) and not eager_updates
+        self.device = torch.device(device)
+        self.compile = compile
+        self.notify = notify
+        self.compiled = False
+        """Whether any update runs compiled."""
+        self._explained = False
+
+    def update(
+        self, function: Callable[..., Outputs], *examples: ArrayLike
+    ) -> Callable[..., Outputs]:
+        """Speed up a learning step: forward, backward, optimiser and all.
+
+        The result takes arrays and numbers shaped like `examples`, and `function` receives them
+        as tensors. The tensors returned are valid until the next call.
+        """
+        arguments = _Arguments(examples, self.device)
+        run = self._compiled(function, arguments.tensors) if self._compiles_updates else None
+        self.compiled |= run is not None
+
+        def update(*values: ArrayLike) -> Outputs:
+            arguments.fill(values)
+            return run() if run else function(*arguments.tensors)
+
+        return update
+
+    def inference(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Speed up a forward pass, which then maps NumPy arrays to NumPy arrays."""
+        by_batch_size: dict[int, Callable[..., Any]] = {}
+
+        def infer(*arrays: np.ndarray) -> Any:
+            size = len(arrays[0])
+            if size not in by_batch_size:
+                by_batch_size[size] = self._forward(torch.no_grad()(function), arrays)
+            return by_batch_size[size](*arrays)
+
+        return infer
+
+    def _compiled(
+        self, function: Callable[..., Outputs], arguments: list[Tensor]
+    ) -> Callable[[], Outputs] | None:
+        try:
+            if self.device.type == "cuda":
+                return cuda_graph.capture(function, arguments)
+            trace = record(function, arguments)
+            run = native.compile_trace(trace, self.notify)
+        except (Untraceable, native.CannotCompile) as reason:
+            if self.compile is True:
+                raise ConfigError(f"compile=true, but the update cannot be: {reason}.") from None
+            if not self._explained:
+                self.notify(f"The update runs uncompiled, which is slower: {reason}.")
+            self._explained = True
+            return None
+        names = list(trace.output)
+        return lambda: dict(zip(names, run(), strict=False))
+
+    def _forward(
+        self, function: Callable[..., Any], examples: Sequence[np.ndarray]
+    ) -> Callable[..., Any]:
+        arguments = _Arguments(examples, self.device)
+        run = None
+        try:
+            if self.compile and self.device.type == "cpu":
+                return numpy_runner.translate(record(function, arguments.tensors), len(examples))
+            if self.compile:
+                run = cuda_graph.capture(function, arguments.tensors)
+        except Untraceable:
+            pass  # Convolutions, for one, where torch's overhead matters little.
+
+        def forward(*arrays: np.ndarray) -> Any:
+            arguments.fill(arrays)
+            output = run() if run else function(*arguments.tensors)
+            return tree_map_only(Tensor, lambda tensor: tensor.numpy(force=True).copy(), output)
+
+        return forward
+
+
+class _Arguments:
+    """Tensors at fixed addresses, which is where replayed code looks for its arguments."""
+
+    def __init__(self, examples: Sequence[ArrayLike], device: torch.device) -> None:
+        self._arrays = [np.array(x, np.float32 if isinstance(x, float) else None) for x in examples]
+        host = [torch.from_numpy(array) for array in self._arrays]
+        self.tensors = [tensor.to(device) for tensor in host]
+        self._uploads = list(zip(self.tensors, host, strict=True)) if device.type != "cpu" else []
+
+    def fill(self, values: Sequence[ArrayLike]) -> None:
+        for array, value in zip(self._arrays, values, strict=True):
+            array[...] = value
+        for tensor, host in self._uploads:
+            # CUDA stages pageable memory before it returns, so `host` can be refilled at once.
+            tensor.copy_(host, non_blocking=True)

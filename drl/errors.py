@@ -1,0 +1,31 @@
+"""Errors that are reported as a message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DrlError(Exception):
+    """A problem that the message alone explains."""
+
+
+class ConfigError(DrlError):
+    """A setting is unknown or impossible. Raised before anything is written."""
+
+
+class RunError(DrlError):
+    """A run cannot be opened or cannot go on."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, which saved a checkpoint first."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> ConfigError:
+    choices = sorted(choices)
+    close = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f" Did you mean '{close[0]}'?" if close else ""
+    return ConfigError(f"Unknown {kind} '{name}'.{hint} Choices: {', '.join(choices)}")

@@ -1,0 +1,58 @@
+"""Import what a config names, and nothing that a run folder holds."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from drl.errors import ConfigError
+from drl.run.folder import is_run
+
+
+@contextlib.contextmanager
+def project_on_path() -> Iterator[None]:
+    """Let configs name modules in the working directory, unless that is within a run."""
+    before = list(sys.path)
+    sys.path[:] = [entry for entry in [*before, str(Path.cwd())] if not _within_run(Path(entry))]
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = before
+
+
+def _within_run(path: Path) -> bool:
+    path = path.resolve()
+    return any(is_run(folder) for folder in (path, *path.parents))
+
+
+def import_module(name: str) -> ModuleType:
+    if not all(part.isidentifier() and part != "__main__" for part in name.split(".")[1:]):
+        raise ConfigError(f"'{name}' is not a module that a config may name.")
+    if not name.split(".")[0].isidentifier():
+        raise ConfigError(f"'{name}' is not a module name. Write it as `import` would take it.")
+    # A run below the working directory would otherwise import as a namespace package.
+    if _within_run(Path(*name.split(".")).parent) and Path(name.split(".")[0]).is_dir():
+        raise ConfigError(f"'{name}' lies in a run folder, and nothing there is imported.")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # The user's module is there, and its own import failed.
+        raise ConfigError(
+            f"No module '{name}' is installed or in the working directory ({Path.cwd()})."
+        ) from None
+
+
+def import_class(target: str, base: type) -> Any:
+    """Only subclasses of `base` pass, so a saved config cannot name an arbitrary callable."""
+    module, _, name = target.rpartition(":" if ":" in target else ".")
+    if not module:
+        raise ConfigError(f"'{target}' should have the form module:Class.")
+    found = getattr(import_module(module), name, None)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(f"'{target}' does not name a subclass of {base.__name__}.")
+    return found

@@ -1,0 +1,108 @@
+"""Storage for transitions, used for replay and for on-policy rollouts alike."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from drl.learning.memory import require_memory
+from drl.learning.transition import Transition
+from drl.spaces import ActionCodec, ObservationCodec
+
+
+class Batch(NamedTuple):
+    """A `Transition` of tensors, with any leading shape."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    next_observation: Tensor
+    terminated: Tensor
+    truncated: Tensor
+
+
+class Buffer(nn.Module):
+    """A ring of time steps, on the default device.
+
+    Transition `time * num_envs + env` is followed in its env by the one `num_envs` later.
+    """
+
+    def __init__(
+        self,
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        num_envs: int,
+        size: int,
+        setting: str,
+    ) -> None:
+        """`size` counts transitions; `setting` is the key to blame if they do not fit."""
+        super().__init__()
+        self.num_envs = num_envs
+        self.length = math.ceil(size / num_envs)
+        self.capacity = self.length * num_envs
+        self._added = [0]  # In a list because setting a module's attribute is slow.
+        row, flag = ((observations.width,), observations.dtype), ((), np.dtype(bool))
+        layout = [row, (actions.shape, actions.dtype), ((), np.dtype(np.float32)), row, flag, flag]
+        device = torch.get_default_device()
+        size_of_one = sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout)
+        require_memory(self.capacity * size_of_one, setting, device)
+        # NumPy's zeros take memory only as they are written.
+        self.arrays = Transition(
+            *(np.zeros((self.length, num_envs, *shape), dtype) for shape, dtype in layout)
+        )
+        """Each field as [time, env, ...]."""
+        self._host = [torch.from_numpy(array).flatten(0, 1) for array in self.arrays]
+        self.tensors = Batch(*(tensor.to(device) for tensor in self._host))
+        """Each field as [transition, ...]. On a GPU, current as of the last `upload`."""
+        self._uploaded = 0 if device.type != "cpu" else None
+
+    @property
+    def added(self) -> int:
+        """Time steps added since the start or the last `clear`."""
+        return self._added[0]
+
+    def __len__(self) -> int:
+        return min(self._added[0], self.length) * self.num_envs
+
+    def __getitem__(self, indices: Tensor) -> Batch:
+        return Batch(*(tensor[indices] for tensor in self.tensors))
+
+    def add(self, transition: Transition) -> None:
+        time = self._added[0] % self.length
+        for array, value in zip(self.arrays, transition, strict=True):
+            array[time] = value
+        self._added[0] += 1
+
+    def truncate_latest(self, envs: list[int]) -> None:
+        """Call before the first `upload` after loading."""
+        if self.added:
+            self.arrays.truncated[(self.added - 1) % self.length, envs] = True
+
+    def clear(self) -> None:
+        self._added[0] = 0
+        if self._uploaded is not None:
+            self._uploaded = 0
+
+    def upload(self) -> None:
+        """Bring `tensors` up to date, in one copy per field rather than one per step."""
+        if self._uploaded is None:
+            return
+        self._uploaded = max(self._uploaded, self.added - self.length)
+        while self._uploaded < self.added:
+            start = self._uploaded % self.length
+            count = min(self.added - self._uploaded, self.length - start)
+            rows = slice(start * self.num_envs, (start + count) * self.num_envs)
+            for tensor, host in zip(self.tensors, self._host, strict=True):
+                tensor[rows].copy_(host[rows], non_blocking=True)
+            self._uploaded += count
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"added": self.added, "fields": [array[: self.added] for array in self.arrays]}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.clear()
+        self._added[0] = state["added"]
+        for array, saved in zip(self.arrays, state["fields"], strict=True):
+            array[: len(saved)] = saved

@@ -1,0 +1,23 @@
+"""Pieces of losses."""
+
+import torch
+from torch import Tensor
+
+
+def pick(values: Tensor, choices: Tensor) -> Tensor:
+    """`values[i, choices[i]]`. A mask compiles to faster code than `gather` and its gradient."""
+    chosen = choices[..., None] == torch.arange(values.shape[-1], device=values.device)
+    return (values * chosen).sum(-1)
+
+
+def difference(estimates: Tensor, targets: Tensor) -> Tensor:
+    """Subtract, refusing the [n] against [n, 1] broadcast that silently ruins a loss."""
+    if estimates.shape != targets.shape:
+        raise ValueError(f"estimates {estimates.shape} and targets {targets.shape} should match")
+    return estimates - targets
+
+
+def huber(errors: Tensor, delta: float) -> Tensor:
+    """Half the squared error up to `delta`, linear beyond it (Huber, 1964)."""
+    slope = errors.detach().clamp(-delta, delta)
+    return slope * (errors - 0.5 * slope)

@@ -1,0 +1,100 @@
+"""`episodes.csv` and TensorBoard events.
+
+Both only grow, and a checkpoint notes their sizes. A resume cuts them back to those, so that
+each step appears once.
+"""
+
+import os
+import textwrap
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from drl.errors import RunError
+from drl.run.files import reporting_write_errors
+
+EVENTS = "events.out.tfevents.*.drl"
+Sizes = dict[str, int]
+
+
+class _AppendOnly:
+    """Unbuffered, so that a reader or a kill never finds anything held back."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        self.path, self.size = path, size
+        if path.is_symlink():
+            raise RunError(f"{path} is a link, and a run writes only within its own folder.")
+        with reporting_write_errors(path):
+            self._file = path.open("ab", buffering=0)
+            if (found := path.stat().st_size) < size:
+                self._file.close()
+                raise RunError(f"{path} has {found} bytes, but the checkpoint expects {size}.")
+            self._file.truncate(size)
+
+    def write(self, data: bytes) -> None:
+        try:
+            while data:
+                written = self._file.write(data)
+                self.size, data = self.size + written, data[written:]
+        except OSError:
+            with reporting_write_errors(self.path):
+                raise
+
+    def sync(self) -> int:
+        with reporting_write_errors(self.path):
+            os.fsync(self._file.fileno())
+        return self.size
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Logs:
+    def __init__(self, run: Path, sizes: Sizes | None) -> None:
+        # A log that the user has deleted starts again, rather than blocking the resume.
+        table = run / "episodes.csv"
+        self._table = _AppendOnly(table, sizes["episodes"] if sizes and table.exists() else 0)
+        if not self._table.size:
+            self._table.write(b"step,return,length\n")
+        # A running TensorBoard reads a renamed file afresh, and drops what it has replaced.
+        events = run / EVENTS.replace("*", f"{time.time():.6f}")
+        if previous := max(run.glob(EVENTS), default=None):
+            with reporting_write_errors(events):
+                previous.rename(events)
+        self._events = _AppendOnly(events, sizes["events"] if sizes and previous else 0)
+        self._records = RecordWriter(self._events)
+        if not self._events.size:
+            self._add_event(0, file_version="brain.Event:2")
+            self._add_event(0, session_log=event_pb2.SessionLog(status=event_pb2.SessionLog.START))
+
+    def add_episodes(self, episodes: Iterable[tuple[int, float, int]]) -> None:
+        rows = [f"{step},{score!r},{length}\n" for step, score, length in episodes]
+        self._table.write("".join(rows).encode())
+
+    def add_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+        summary = summary_pb2.Summary()
+        for tag, value in scalars.items():
+            summary.value.add(tag=tag, simple_value=value)
+        self._add_event(step, summary=summary)
+
+    def add_text(self, step: int, tag: str, text: str) -> None:
+        verbatim = textwrap.indent(text, "    ")  # Markdown leaves an indented block alone.
+        tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[verbatim.encode()])
+        summary = summary_pb2.Summary()
+        summary.value.add(tag=tag, tensor=tensor).metadata.plugin_data.plugin_name = "text"
+        self._add_event(step, summary=summary)
+
+    def sync(self) -> Sizes:
+        """Make sure the disk has all that a checkpoint is about to count on."""
+        return {"episodes": self._table.sync(), "events": self._events.sync()}
+
+    def close(self) -> None:
+        self._table.close()
+        self._events.close()
+
+    def _add_event(self, step: int, **content: object) -> None:
+        event = event_pb2.Event(wall_time=time.time(), step=step, **content)
+        self._records.write(event.SerializeToString())

@@ -1,0 +1,101 @@
+"""Checkpoints and policies on disk: `torch.save` files of plain data, then a checksum.
+
+They load with `weights_only=True`, so opening one runs no code. Zip readers, `torch.load` among
+them, ignore the checksum at the end.
+"""
+
+import io
+import zlib
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import torch
+
+from drl.errors import RunError
+from drl.run.files import atomic_write, stamped, unstamped
+
+_ARRAY, _SCALAR = "numpy.ndarray", "numpy.generic"
+
+
+class Damaged(RunError):
+    pass
+
+
+def save(content: dict[str, Any], path: Path) -> None:
+    plain = to_plain(stamped(content))
+    with atomic_write(path) as file:
+        writer = _ChecksumWriter(file)
+        torch.save(plain, writer)  # type: ignore[arg-type]
+        if writer.error:
+            raise writer.error
+        file.write(writer.checksum.to_bytes(4))
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise RunError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) < 5 or zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
+        raise Damaged(f"{path} is damaged or was not written by drl: its checksum is wrong.")
+    try:
+        content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    except Exception:
+        raise RunError(f"{path} holds more than plain data, so it is not opened.") from None
+    result: dict[str, Any] = _from_plain(unstamped(content, path))
+    return result
+
+
+def to_plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
+        tensor = torch.from_numpy(np.require(value, requirements="CWE"))
+        return {_ARRAY if isinstance(value, np.ndarray) else _SCALAR: tensor}
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, dict):
+        return {_plain_key(key): to_plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(to_plain, value))
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise RunError(
+        f"A {type(value).__name__} cannot be saved. State must be made of numbers, strings,"
+        " arrays, tensors, lists, tuples and dicts."
+    )
+
+
+def _plain_key(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_plain_key, key))
+    return to_plain(key.item() if isinstance(key, np.generic) else key)
+
+
+def _from_plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        if _ARRAY in value or _SCALAR in value:
+            return value[_ARRAY].numpy() if _ARRAY in value else value[_SCALAR].numpy()[()]
+        return {key: _from_plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_from_plain, value))
+    return value
+
+
+class _ChecksumWriter:
+    """Holds back a failed write's error, which `torch.save` would turn into an obscure one."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.checksum = 0
+        self.error: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        try:
+            self._file.write(data)
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def flush(self) -> None:
+        pass

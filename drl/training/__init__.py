@@ -1,0 +1,1 @@
+"""A run from start to finish: setting it up, then watching over the loop."""

@@ -1,0 +1,96 @@
+"""From a config to an agent and its envs. Whatever can be refused is refused here."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import threadpoolctl
+import torch
+
+from drl.agents import BUILT_IN
+from drl.agents.base import Agent, Setup
+from drl.config import RunConfig
+from drl.engine import Engine
+from drl.envs.batch import Envs
+from drl.envs.make import EnvFactory, EnvMaker
+from drl.envs.seeds import derive_seed
+from drl.errors import ConfigError
+from drl.imports import import_class
+from drl.run.progress import notify
+
+
+@dataclass
+class Parts:
+    config: RunConfig
+    maker: EnvMaker
+    envs: Envs
+    agent: Agent
+    engine: Engine
+
+
+def resolve(values: Mapping[str, Any]) -> RunConfig:
+    """Check every setting, the agent's too, and fill in the defaults."""
+    config = RunConfig.parse(values)
+    settings = _agent_class(config).Settings.parse(config.agent, "agent.")
+    return config.model_copy(update={"agent": settings.model_dump()})
+
+
+def choose_device(config: RunConfig) -> str:
+    available = config.device != "cpu" and torch.cuda.is_available()
+    if config.device == "cuda" and not available:
+        raise ConfigError("device=cuda, but CUDA is not available here. Choices: auto, cpu")
+    return "cuda" if available else "cpu"
+
+
+@contextlib.contextmanager
+def assembled(config: RunConfig, factory: EnvFactory | None, stays_eager: bool = False) -> Iterator[Parts]:
+    """Also seeds torch and sets its threads, and puts both back afterwards."""
+    agent_class, device = _agent_class(config), choose_device(config)
+    settings = agent_class.Settings.parse(config.agent, "agent.")
+    maker = EnvMaker(config.env, factory)
+    with contextlib.ExitStack() as stack:
+        gpus = [torch.cuda.current_device()] if device == "cuda" else []
+        stack.enter_context(torch.random.fork_rng(gpus))
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(threadpoolctl.threadpool_limits(1, "blas"))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(config.threads)
+        envs = Envs(maker, config.num_envs, config.seed, settings.gamma)
+        stack.callback(envs.close)
+        _require_fit(agent_class, settings.name, envs)
+        engine = Engine(device, config.compile, notify, stays_eager and config.compile == "auto")
+        seed = derive_seed(config.seed, "agent")
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        setup = Setup(envs.observation_codec, envs.action_codec, config.num_envs, engine, seed)
+        with torch.device(device):
+            agent = agent_class(settings, setup)
+        yield Parts(config, maker, envs, agent, engine)
+
+
+def _agent_class(config: RunConfig) -> type[Agent]:
+    target = config.agent.get("target")
+    if not isinstance(target, str):
+        raise ConfigError("agent.target is required: the agent's class, as module:Class.")
+    agent_class: type[Agent] = import_class(target, Agent)
+    return agent_class
+
+
+def _misfit(agent_class: type[Agent], envs: Envs) -> str | None:
+    observations, actions = envs.observation_codec, envs.action_codec
+    if actions.kind not in agent_class.action_kinds:
+        return f"actions of {actions.space}"
+    finite = all(part.kind == "categories" for part in observations.parts)
+    if agent_class.needs_finite_observations and not finite:
+        return f"observations of {observations.space}"
+    return None
+
+
+def _require_fit(agent_class: type[Agent], name: str, envs: Envs) -> None:
+    if problem := _misfit(agent_class, envs):
+        fits = (not _misfit(import_class(target, Agent), envs) for target in BUILT_IN.values())
+        able = ", ".join(itertools.compress(BUILT_IN, fits))
+        raise ConfigError(f"agent={name} cannot take {problem}. Agents that can: {able}")

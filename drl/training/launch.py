@@ -1,0 +1,172 @@
+"""Start a run or resume one."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from drl.config import RunConfig
+from drl.envs.make import EnvFactory
+from drl.errors import ConfigError, RunError
+from drl.run import folder, policy, tensor_files
+from drl.run.checkpoints import list_checkpoints, load_newest, save_checkpoint
+from drl.run.logs import EVENTS, Logs
+from drl.run.progress import notify
+from drl.training.assembly import Parts, assembled, resolve
+from drl.training.trainer import Callback, Trainer
+
+# The rest decide what the saved state means.
+CHANGEABLE_ON_RESUME = (
+    *("total_steps", "total_episodes", "stop_return", "eval_every", "final_eval_episodes"),
+    *("checkpoint_every", "keep_checkpoints", "log_every", "progress"),
+    *("device", "compile", "threads"),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    dir: Path
+    summary: dict[str, Any]
+    """The contents of `summary.json`."""
+
+
+def start(config: RunConfig, factory: EnvFactory | None, callback: Callback | None) -> Run:
+    folder.require_unused(config.run_dir)
+    values = config.model_dump()
+    folder.config_text(values)  # Refuses what cannot be saved, before any time is spent.
+    initial = policy.read_snapshot(config.init_from) if config.init_from else None
+
+    def fill(run: Path) -> None:
+        folder.write_config(run, values)
+        if initial:  # A copy, since the run must be able to restart from its own folder.
+            tensor_files.save(initial, run / "initial_policy.pt")
+
+    with assembled(config, factory) as parts:
+        if initial:
+            _start_from(parts, initial)
+        run = folder.create_run(config.run_dir, _label(config), fill)
+        with folder.locked(run):
+            return _train(parts, run, None, callback)
+
+
+def resume(
+    path: str | Path,
+    wanted: Mapping[str, Any],
+    factory: EnvFactory | None,
+    callback: Callback | None,
+) -> Run:
+    """`wanted` is the run's saved config with the user's overrides laid over it."""
+    run, path = folder.find_run(path), Path(path).expanduser()
+    saved, config = resolve(folder.read_config(run)), resolve(wanted)
+    _require_only_changeable(saved, config)
+    if config.env.id is None and factory is None:
+        raise ConfigError("A function made this run's env. Pass it again: drl.train(env=..., resume=...).")
+    is_checkpoint = path.is_file() and path.absolute().parent.name == "checkpoints"
+    branches = is_checkpoint and path.name not in [last.name for last in list_checkpoints(run)[-1:]]
+    elsewhere = config.run_dir and Path(config.run_dir).expanduser().resolve() != run.resolve()
+    with contextlib.ExitStack() as stack:
+        if not (branches or elsewhere):
+            stack.enter_context(folder.locked(run))
+        state = tensor_files.load(path) if branches else load_newest(run, notify)
+        _require_room(state, saved, config)
+        # Compiled and eager updates round differently, so a run keeps the kind it began with.
+        stays_eager = bool(state and not state["compiled"] and saved.compile == "auto")
+        parts = stack.enter_context(assembled(config, factory, stays_eager))
+        if state is None and config.init_from:
+            _start_from(parts, policy.read_snapshot(run / "initial_policy.pt"))
+        if branches or elsewhere:
+            run = _branch(run, state, config, config.run_dir if elsewhere else None)
+            stack.enter_context(folder.locked(run))
+        changed = _settings(config) != _settings(saved)
+        if changed:
+            folder.write_config(run, config.model_dump())
+        return _train(parts, run, state, callback, changed)
+
+
+def _train(
+    parts: Parts,
+    run: Path,
+    state: dict[str, Any] | None,
+    callback: Callback | None,
+    config_changed: bool = False,
+) -> Run:
+    with contextlib.closing(Logs(run, state["logs"] if state else None)) as logs:
+        trainer = Trainer(parts, run, logs, callback)
+        (run / "summary.json").unlink(missing_ok=True)
+        if state:
+            trainer.restore(state)
+            state.clear()  # It holds a second copy of the buffer.
+        else:
+            parts.envs.start()
+        steps = parts.envs.steps
+        if config_changed or not steps:
+            logs.add_text(steps, "config", folder.config_text(parts.config.model_dump()))
+        if parts.config.progress:
+            how = "compiled" if parts.engine.compiled else "uncompiled"
+            where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
+            notify(f"{where} ({parts.engine.device.type}, {how})")
+        try:
+            return Run(run.absolute(), trainer.train())
+        except Exception as error:
+            error.add_note(f"The run stopped at step {parts.envs.steps:,}. {trainer.resume_hint()}")
+            raise
+
+
+def _label(config: RunConfig) -> str:
+    env = config.env.id if config.env.name == "gym" else config.env.name
+    return f"{config.agent['name']}_{env}_seed{config.seed}"
+
+
+def _start_from(parts: Parts, initial: dict[str, Any]) -> None:
+    try:
+        parts.agent.start_from(initial["weights"])
+    except RuntimeError:
+        raise ConfigError(
+            f"init_from={parts.config.init_from} does not fit this agent and env: it holds a"
+            f" {initial['network']} with {initial['arguments']}."
+        ) from None
+
+
+def _branch(source: Path, state: dict[str, Any] | None, config: RunConfig, to: str | None) -> Path:
+    """Continue in a copy, which leaves the original's later checkpoints and curves as they are."""
+
+    def fill(run: Path) -> None:
+        folder.write_config(run, config.model_dump())
+        for pattern in ("episodes.csv", EVENTS, "initial_policy.pt"):
+            for path in source.glob(pattern):
+                shutil.copyfile(path, run / path.name, follow_symlinks=False)
+        if state:
+            save_checkpoint(run, state["envs"]["steps"], state, config.keep_checkpoints)
+
+    return folder.create_run(to, _label(config), fill)
+
+
+def _settings(config: RunConfig) -> dict[str, Any]:
+    return dict(_flatten(config.model_dump(exclude={"run_dir", "resume"})))
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _require_only_changeable(saved: RunConfig, wanted: RunConfig) -> None:
+    before, after = _settings(saved), _settings(wanted)
+    for key in {**before, **after}:
+        if before.get(key) != after.get(key) and key not in CHANGEABLE_ON_RESUME:
+            raise ConfigError(
+                f"{key} cannot change from {before.get(key)} to {after.get(key)} on a resume,"
+                " because the saved state was learnt under it. Start a new run from these weights"
+                f" with init_from=<run>. A resume may change: {', '.join(CHANGEABLE_ON_RESUME)}"
+            )
+
+
+def _require_room(state: dict[str, Any] | None, saved: RunConfig, config: RunConfig) -> None:
+    steps = state["envs"]["steps"] if state else 0
+    if config.total_steps < min(steps, saved.total_steps):
+        raise RunError(f"total_steps={config.total_steps}, but the run is already at step {steps}.")
