@@ -3,10 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from drl.envs import course as course  # Registers the course's envs with Gymnasium.
+
 if TYPE_CHECKING:
     from drl.api import train as train
+    from drl.envs.wrappers import PotentialShaping as PotentialShaping
     from drl.errors import DrlError as DrlError
+    from drl.results.evaluate import evaluate as evaluate
+    from drl.results.export import export as export
+    from drl.results.play import play as play
+    from drl.results.report import report as report
     from drl.run.policy import load_policy as load_policy
+    from drl.sweeps.grid import sweep as sweep
+    from drl.sweeps.search import tune as tune
+    from drl.sweeps.space import Interval as Interval
+    from drl.tabular.model import solve as solve
 
 __version__ = "0.1.0"
 
@@ -14,6 +25,15 @@ __version__ = "0.1.0"
 _HOMES = {
     "train": "drl.api",
     "load_policy": "drl.run.policy",
+    "evaluate": "drl.results.evaluate",
+    "play": "drl.results.play",
+    "report": "drl.results.report",
+    "export": "drl.results.export",
+    "sweep": "drl.sweeps.grid",
+    "tune": "drl.sweeps.search",
+    "Interval": "drl.sweeps.space",
+    "solve": "drl.tabular.model",
+    "PotentialShaping": "drl.envs.wrappers",
     "DrlError": "drl.errors",
 }
 __all__ = list(_HOMES)

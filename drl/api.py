@@ -48,6 +48,14 @@ def train(
         return launch.resume(source, _resumed_settings(source, given), factory, callback)
 
 
+def train_composed(settings: Mapping[str, Any], resume: bool) -> launch.Run:
+    """For a sweep's job, whose settings are complete and include its `run_dir`."""
+    with project_on_path():
+        if resume:
+            return launch.resume(settings["run_dir"], settings, None, None)
+        return launch.start(resolve(settings), None, None)
+
+
 def _run_to_resume(given: dict[str, Any]) -> str | None:
     source: str | None = given.pop("resume", None)
     if source != "auto":

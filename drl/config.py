@@ -64,6 +64,8 @@ class RunConfig(Settings):
     """End the run when a periodic evaluation reaches this mean return."""
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
     """Copies of the env that are stepped together."""
+    workers: PositiveCount = 1
+    """Processes that share the envs; 1 steps them in this one. It never changes the result."""
     eval_every: Count = 20_000
     """Steps between the evaluations that choose the saved policy; 0 keeps the last policy."""
     eval_episodes: PositiveCount = 10
@@ -76,6 +78,8 @@ class RunConfig(Settings):
     """How many of the newest checkpoints are kept."""
     log_every: PositiveCount = 1000
     """Steps between points on the TensorBoard curves."""
+    video_every: Count = 0
+    """Steps between clips of the policy in TensorBoard; 0 records none."""
     progress: bool = True
     """Show progress in the terminal."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -3,11 +3,10 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-import gymnasium as gym
 import numpy as np
 
 from drl.envs.group import own_score
-from drl.envs.make import EnvMaker, layers
+from drl.envs.make import EnvMaker
 from drl.envs.seeds import derive_seed
 from drl.errors import RunError
 from drl.learning.networks import PolicyNetwork
@@ -33,7 +32,7 @@ def play_episodes(
     returns, lengths = [0.0] * len(seeds), [0] * len(seeds)
     rows, waiting = codec.empty(width), iter(range(len(seeds)))
     with contextlib.ExitStack() as stack:
-        envs = [stack.enter_context(_finite_task(maker)) for _ in range(width)]
+        envs = [stack.enter_context(maker.finite_task()) for _ in range(width)]
         playing: dict[int, int] = {}
 
         def begin_next(slot: int) -> None:
@@ -42,7 +41,7 @@ def play_episodes(
                 return
             if maker.config.remake_each_episode and slot in playing:
                 envs[slot].close()
-                envs[slot] = stack.enter_context(_finite_task(maker))
+                envs[slot] = stack.enter_context(maker.finite_task())
             playing[slot] = episode
             codec.write(rows, slot, envs[slot].reset(seed=seeds[episode])[0])
 
@@ -62,13 +61,6 @@ def play_episodes(
     if not np.isfinite(returns).all():
         raise RunError("The env's reward is not finite in an evaluation episode.")
     return np.array(returns), np.array(lengths)
-
-
-def _finite_task(maker: EnvMaker) -> gym.Env[object, object]:
-    env = maker.task()
-    if any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env)):
-        return env
-    return gym.wrappers.TimeLimit(env, maker.config.eval_max_steps)
 
 
 def solved_return(maker: EnvMaker) -> float | None:

@@ -2,6 +2,7 @@
 
 import typing
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -49,13 +50,27 @@ class Settings(pydantic.BaseModel):
         return tidy
 
 
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under the dotted keys of the command line."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def choices(annotation: Any) -> list[str]:
+    kinds = _alternatives(annotation)
+    return [] if bool in kinds else sorted(kind for kind in kinds if isinstance(kind, str))
+
+
 def _respell(value: Any, annotation: Any, name: str) -> Any:
     kinds = _alternatives(annotation)
     if isinstance(value, bool) and kinds & {int, float} and bool not in kinds:
         raise ValueError(f"{name} should be a number, not {str(value).lower()}")
     if isinstance(value, int | float) and not isinstance(value, bool) and str in kinds:
         return value if kinds & {int, float} else str(value)
-    if isinstance(value, str) and str not in kinds:
+    if isinstance(value, str) and not kinds & {str, Path, Any, list}:
         value = value.strip().lower()
         if value in kinds:
             return value
@@ -76,7 +91,7 @@ def _alternatives(annotation: Any) -> set[Any]:
         return set(arguments)
     if origin is Annotated:
         return _alternatives(arguments[0])
-    if origin in (None, list, dict, tuple):
+    if origin in (None, list, dict, tuple, frozenset):
         return {origin or annotation}
     return set().union(*map(_alternatives, arguments))
 

@@ -158,10 +158,11 @@ class ActionCodec:
 
     def decode(self, actions: np.ndarray) -> list[Any]:
         if self.kind == "Discrete":
-            choices: list[Any] = (actions + self._start if self._start else actions).tolist()
-            return choices
+            return (actions + self._start if self._start else actions).tolist()
         if self.continuous:
-            values = np.minimum(np.maximum(actions * self.radius + self.middle, self.low), self.high)
+            values = np.minimum(
+                np.maximum(actions * self.radius + self.middle, self.low), self.high
+            )
             if self.low.dtype.kind != "f":
                 values = values.round()
         else:
@@ -193,5 +194,4 @@ def rebuild(description: dict[str, Any]) -> Space[Any]:
     if kind == "Tuple":
         return spaces.Tuple(map(rebuild, fields))
     leaves = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-    space: Space[Any] = {leaf.__name__: leaf for leaf in leaves}[kind](**fields)
-    return space
+    return {leaf.__name__: leaf for leaf in leaves}[kind](**fields)

@@ -68,7 +68,8 @@ class Agent(Stateful, ABC):
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     action_kinds: ClassVar[tuple[str, ...]] = ("Discrete", "MultiDiscrete", "Box", "unbounded Box")
-    needs_finite_observations: ClassVar[bool] = False
+    tabular: ClassVar[bool] = False
+    """Takes only finite observation spaces, and runs on the CPU."""
 
     policy: PolicyNetwork
 

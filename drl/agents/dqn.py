@@ -1,16 +1,16 @@
 """Deep Q-learning (Mnih et al., 2015): regress Q(s, a) onto r + gamma * max Q_target(s', .)."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pydantic
 import torch
 from torch import Tensor
 
-from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.off_policy import ReplaySettings
+from drl.agents.base import Metrics, Setup
+from drl.agents.off_policy import ReplayAgent, ReplaySettings
 from drl.learning import schedules
-from drl.learning.exploration import EpsilonSettings, epsilon_greedy
+from drl.learning.exploration import EpsilonGreedy, EpsilonSettings
 from drl.learning.losses import difference, huber, pick
 from drl.learning.networks import QNetwork
 from drl.learning.optimizer import Optimizer, TargetNetwork
@@ -20,6 +20,8 @@ from drl.settings import Fraction, Positive, PositiveCount
 
 
 class DQNSettings(EpsilonSettings, ReplaySettings):
+    epsilon_hold: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
+    """Each random action is held for up to this many steps."""
     target_every: PositiveCount = 1
     """Updates between moves of the target network. With `tau=1`, a periodic copy."""
     double: bool = False
@@ -48,7 +50,7 @@ class DQNSettings(EpsilonSettings, ReplaySettings):
         return self
 
 
-class DQN(Agent):
+class DQN(ReplayAgent):
     Settings = DQNSettings
     action_kinds = ("Discrete",)
     config: DQNSettings
@@ -56,7 +58,7 @@ class DQN(Agent):
 
     def __init__(self, config: DQNSettings, setup: Setup) -> None:
         super().__init__(config, setup)
-        self.episodes = self.updates = 0
+        self.episodes = 0
         spaces = setup.observations, setup.actions
         self.policy = QNetwork(
             *spaces,
@@ -73,14 +75,14 @@ class DQN(Agent):
             if config.prioritized
             else Replay(*storage)
         )
+        self.explorer = EpsilonGreedy(self.policy.action_count, config.epsilon_hold)
         self._greedy = setup.engine.inference(self.policy.greedy)
         self._equal_weights = np.ones(config.batch_size, np.float32)
         indices = np.zeros(config.batch_size, np.int64)
         self._learn = setup.engine.update(self.learn, indices, self._equal_weights, 0.0, 0.0)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        greedy = self._greedy(observations)
-        return epsilon_greedy(greedy, self.policy.action_count, self.epsilon(), self.rng)
+        return self.explorer.forward(self._greedy(observations), self.epsilon(), self.rng)
 
     def epsilon(self) -> float:
         if self.steps < self.config.learning_starts:
@@ -88,19 +90,11 @@ class DQN(Agent):
         return self.config.epsilon(self.steps, self.episodes, self.updates)
 
     def observe(self, transition: Transition) -> Metrics:
-        self.replay.add(transition)
-        if self.steps < self.config.learning_starts:
-            self.policy.encoder.update_statistics(transition.observation)
-        self.steps += len(transition.reward)
         self.episodes += int(np.count_nonzero(transition.terminated | transition.truncated))
-        metrics: Metrics = {}
-        while self.updates < self.config.updates_by(self.steps) and len(self.replay):
-            metrics = self.update()
-        return {**metrics, "train/epsilon": self.epsilon()}
+        return {**super().observe(transition), "train/epsilon": self.epsilon()}
 
     def update(self) -> Metrics:
         config, replay = self.config, self.replay
-        self.updates += 1
         indices, weights = replay.sample(config.batch_size, self.rng), self._equal_weights
         if isinstance(replay, PrioritizedReplay):
             beta = schedules.linear(config.priority_beta, 1, config.priority_beta_steps, self.steps)

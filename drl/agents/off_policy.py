@@ -1,7 +1,16 @@
-"""When agents that learn from replay do so."""
+"""What the agents that learn from replay have in common: when they store and when they learn."""
 
-from drl.agents.base import NetworkSettings
+from abc import abstractmethod
+
+from drl.agents.base import Agent, Metrics, NetworkSettings, Setup
+from drl.learning.actors import SquashedActor
+from drl.learning.networks import QNetwork
+from drl.learning.replay import Replay
+from drl.learning.transition import Transition
 from drl.settings import Count, PositiveCount, PositiveFraction
+
+# Updating the normalizer in bulk costs a fraction of doing so at each step.
+_STEPS_PER_STATISTICS = 256
 
 
 class ReplaySettings(NetworkSettings):
@@ -10,7 +19,9 @@ class ReplaySettings(NetworkSettings):
     batch_size: PositiveCount = 128
     """Transitions in each update."""
     learning_starts: Count = 1000
-    """Steps of random actions before the first update. They also fix the normalisation."""
+    """Steps of random actions before the first update."""
+    normalize_steps: Count = 50_000
+    """The observation statistics are fixed after this many steps, so that values can settle."""
     train_every: PositiveCount = 8
     """Steps between rounds of updates, whatever the number of envs."""
     gradient_steps: PositiveCount = 1
@@ -20,6 +31,37 @@ class ReplaySettings(NetworkSettings):
     tau: PositiveFraction = 0.02
     """How far the target network moves towards the learnt one; 1 copies it."""
 
-    def updates_by(self, steps: int) -> int:
-        """How many updates are due in all after this many steps."""
-        return max(0, steps - self.learning_starts) // self.train_every * self.gradient_steps
+
+class ReplayAgent(Agent):
+    config: ReplaySettings
+    policy: QNetwork | SquashedActor
+    replay: Replay
+
+    def __init__(self, config: ReplaySettings, setup: Setup) -> None:
+        super().__init__(config, setup)
+        self.updates = 0
+
+    @abstractmethod
+    def update(self) -> Metrics:
+        """Sample a batch and take one gradient step."""
+
+    def observe(self, transition: Transition) -> Metrics:
+        config, replay, metrics = self.config, self.replay, {}
+        replay.add(transition)
+        self.steps += len(transition.reward)
+        if self.steps <= config.normalize_steps:
+            self._update_statistics()
+        rounds = max(0, self.steps - config.learning_starts) // config.train_every
+        while self.updates < rounds * config.gradient_steps and len(replay):
+            self.updates += 1
+            metrics = dict(self.update())
+        return metrics
+
+    def _update_statistics(self) -> None:
+        buffer = self.replay.buffer
+        span = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
+        if buffer.added % span == 0:
+            times = range(buffer.added - span, buffer.added)
+            self.policy.encoder.update_statistics(
+                buffer.arrays.observation.take(times, 0, mode="wrap")
+            )

@@ -1,27 +1,71 @@
 """`key=value` arguments, in Hydra's syntax, and laying them over a config."""
 
 import copy
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, IntervalSweep, Override
 from hydra.errors import HydraException
 
 from drl.errors import ConfigError
+from drl.sweeps.space import Interval
 
-# Taken as typed: Hydra's grammar refuses backslashes' neighbours, commas and non-Latin letters.
-PATH_KEYS = ("run_dir", "resume", "init_from", "run", "out", "config_dir")
+# Taken as typed: Hydra's grammar refuses commas and non-Latin letters.
+PATH_KEYS = ("run_dir", "resume", "init_from", "run", "runs", "out", "config_dir")
+
+
+def take_flag(arguments: list[str], *spellings: str) -> bool:
+    """Remove a flag from `arguments`, and say whether it was there."""
+    count = len(arguments)
+    arguments[:] = [argument for argument in arguments if argument not in spellings]
+    return len(arguments) < count
 
 
 def parse_arguments(arguments: Iterable[str]) -> dict[str, Any]:
-    return {key: parse_value(key, text) for key, text in map(split_argument, arguments)}
+    varied, fixed = parse_sweep(arguments)
+    for key in varied:
+        raise ConfigError(
+            f"{key} has several values. Add -m for a sweep, write a list as [1,2],"
+            " or write a number as 1000 or 0.5."
+        )
+    return fixed
 
 
-def split_argument(argument: str) -> tuple[str, str]:
-    key, equals, text = argument.partition("=")
-    if not equals or not key.lstrip("+") or key.startswith(("-", "~")):
-        raise ConfigError(f"'{argument}' should have the form key=value. See --help.")
-    return normalize_key(key.lstrip("+")), text
+def parse_sweep(arguments: Iterable[str]) -> tuple[dict[str, Interval | list[Any]], dict[str, Any]]:
+    """The keys that have several values, and those that have one."""
+    varied: dict[str, Interval | list[Any]] = {}
+    fixed = {}
+    for key, text in _pairs(iter(arguments)):
+        value = _parse_value(key, text)
+        if isinstance(value, Override):
+            varied[key] = _sweep_values(value)
+        else:
+            fixed[key] = value
+    return varied, fixed
+
+
+def _pairs(arguments: Iterator[str]) -> Iterator[tuple[str, str]]:
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if key in ("--config-dir", "-cd"):
+            yield "config_dir", text if equals else next(arguments, "")
+        elif equals and key.lstrip("+") and not key.startswith(("-", "~")):
+            yield normalize_key(key.lstrip("+")), text
+        else:
+            raise ConfigError(f"'{argument}' should have the form key=value. See --help.")
+
+
+def _sweep_values(override: Override) -> Interval | list[Any]:
+    sweep = override.value()
+    if isinstance(sweep, IntervalSweep):
+        assert sweep.start is not None and sweep.end is not None
+        return Interval(sweep.start, sweep.end, "log" in sweep.tags, isinstance(sweep.start, int))
+    if isinstance(sweep, Glob):
+        raise ConfigError("glob() is not supported in a sweep. List the choices: a,b,c")
+    convert = Override._convert_value  # Unwraps quoted strings.
+    return [convert(value) for value in itertools.islice(override.sweep_iterator(), 100_000)]
 
 
 def normalize_key(key: str) -> str:
@@ -30,8 +74,9 @@ def normalize_key(key: str) -> str:
     return ours + dot_kwargs + key.strip()[len(ours + dot_kwargs) :]
 
 
-def parse_value(key: str, text: str) -> Any:
-    if key in PATH_KEYS and text[:1] not in ("'", '"'):
+def _parse_value(key: str, text: str) -> Any:
+    is_list = key == "runs" and text.startswith("[")
+    if key in PATH_KEYS and not is_list and text[:1] not in ("'", '"'):
         if not text:
             raise ConfigError(f"{key}= needs a path.")
         return None if text == "null" else text
@@ -41,12 +86,7 @@ def parse_value(key: str, text: str) -> Any:
         if any(character in text for character in "[]{}(),'\""):
             raise ConfigError(f"{key}={text} cannot be read. A list is written [1,2].") from None
         return text
-    if override.is_sweep_override():
-        raise ConfigError(
-            f"{key}={text} has several values. Add -m for a sweep, write a list as [1,2],"
-            " or write a number as 1000 or 0.5."
-        )
-    return override.value()
+    return override if override.is_sweep_override() else override.value()
 
 
 def apply(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ Output = TypeVar("Output")
 def capture(function: Callable[..., Output], arguments: Sequence[Tensor]) -> Callable[[], Output]:
     # Libraries set themselves up on first use, which a capture forbids. Recording is a warm-up
     # that undoes its own changes.
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         record(function, arguments)

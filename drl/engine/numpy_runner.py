@@ -66,8 +66,7 @@ def translate(trace: Trace, argument_count: int) -> Callable[..., Any]:
             lines.append(f"    {call.results[0]} = {expression}")
     lines.append(f"    return {trace.output}")
     exec("\n".join(lines), scope)
-    forward: Callable[..., Any] = scope["forward"]
-    return forward
+    return scope["forward"]
 
 
 def _expression(call: Call, trace: Trace, scope: dict[str, Any]) -> str:

@@ -103,7 +103,7 @@ def _wide_product(args: list[Variable], trace: Trace) -> str | None:
     if (
         rows * columns.numel() < _ONEDNN_FROM
         or columns.dtype != torch.float32
-        or not torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        or not torch.backends.mkldnn.is_available()
     ):
         return None
     product = f"torch.ops.mkldnn._linear_pointwise({left}, {right}.t(), None, 'none', [], '')"

@@ -74,7 +74,7 @@ def _identity(tensor: Tensor) -> tuple[Any, ...]:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.trace = Trace()
         self.overwritten: list[tuple[Tensor, Tensor]] = []
         self._variables: dict[tuple[Any, ...], Variable] = {}

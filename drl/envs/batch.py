@@ -6,7 +6,7 @@ seed and the actions so far therefore restore any env that is deterministic.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from drl.envs.curriculum import Curriculum
 from drl.envs.group import Ending, Group
 from drl.envs.make import EnvMaker
 from drl.envs.seeds import derive_seed
+from drl.envs.workers import Workers
 from drl.errors import ConfigError, RunError
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
@@ -26,12 +27,18 @@ class Episode(NamedTuple):
 
 
 class Envs:
-    def __init__(self, maker: EnvMaker, count: int, seed: int, gamma: float) -> None:
+    def __init__(
+        self, maker: EnvMaker, count: int, seed: int, gamma: float, workers: int = 1
+    ) -> None:
         self.count, self._seed = count, seed
         self.curriculum = Curriculum(maker.config.curriculum)
         make = functools.partial(maker.training, gamma=gamma)
         self.observation_codec, self.action_codec = inspect_spaces(maker, gamma)
-        self._group = Group(make, self.observation_codec, maker.config.remake_each_episode)
+        group = functools.partial(
+            Group, make, self.observation_codec, maker.config.remake_each_episode
+        )
+        workers = min(workers, count)
+        self._group = group() if workers == 1 else cast(Group, Workers(group, count, workers))
         self.steps = self.episodes = 0
         self.observations = self.observation_codec.empty(count)
         self._numbers, self._stages, self._started = [-1] * count, [0] * count, [0] * count

@@ -84,7 +84,7 @@ class Group:
     def _pack(self, observation: Any) -> np.ndarray:
         rows = self._codec.empty(1)
         self._codec.write(rows, 0, observation)
-        return rows[0]  # type: ignore[no-any-return]
+        return rows[0]
 
 
 def own_score(env: Env) -> float | None:

@@ -34,6 +34,13 @@ class EnvMaker:
             env = _construct(import_class(wrapper.target, gym.Wrapper), env, **wrapper.kwargs)
         return env
 
+    def finite_task(self, **kwargs: Any) -> Env:
+        """A greedy policy could play for ever, so an env without a time limit is given one."""
+        env = self.task(**kwargs)
+        if any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env)):
+            return env
+        return gym.wrappers.TimeLimit(env, self.config.eval_max_steps)
+
     def training(self, stage: int, gamma: float) -> Env:
         curriculum, shaping = self.config.curriculum, self.config.shaping
         env = self.task(**(curriculum[stage].kwargs if stage < len(curriculum) else {}))

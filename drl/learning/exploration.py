@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from drl.learning import schedules
+from drl.learning.stateful import Stateful
 from drl.settings import Fraction, PositiveCount, PositiveFraction, Settings
 
 
@@ -30,11 +31,29 @@ class EpsilonSettings(Settings):
         return schedules.exponential(start, end, self.epsilon_factor, elapsed)
 
 
-def epsilon_greedy(
-    greedy: np.ndarray, action_count: int, epsilon: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Replaces entries of `greedy` in place."""
-    for index, draw in enumerate(rng.random(len(greedy)).tolist()):
-        if draw < epsilon:
-            greedy[index] = int(draw / epsilon * action_count)  # Uniform, given draw < epsilon.
-    return greedy
+class EpsilonGreedy(Stateful):
+    """A random action may be held for several steps (Dabney et al., 2021), which reaches states
+    that independent ones almost never do. With `longest_hold=1` it is plain epsilon-greedy."""
+
+    def __init__(self, action_count: int, longest_hold: int) -> None:
+        super().__init__()
+        self._action_count, self._longest_hold = action_count, longest_hold
+        self.held: dict[int, list[int]] = {}
+        """By env, the random actions still to be taken."""
+
+    def forward(self, greedy: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
+        """Replaces entries of `greedy` in place, `epsilon` of them in the long run."""
+        held, longest = self.held, self._longest_hold
+        chance = epsilon / (epsilon + (1 - epsilon) * (1 + longest) / 2)
+        for env, draw in enumerate(rng.random(len(greedy)).tolist()):
+            if draw < chance and env not in held:
+                # Given that it is below `chance`, the draw is still uniform.
+                hold, action = divmod(
+                    int(draw / chance * longest * self._action_count), self._action_count
+                )
+                held[env] = [action] * (hold + 1)
+            if env in held:
+                greedy[env] = held[env].pop()
+                if not held[env]:
+                    del held[env]
+        return greedy

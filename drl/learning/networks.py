@@ -10,12 +10,13 @@ from torch import Tensor, nn
 from drl.learning.encoder import Encoder, number_count
 from drl.learning.memory import require_memory
 from drl.learning.normalization import Normalizer
+from drl.learning.stateful import Stateful
 from drl.spaces import ActionCodec, ObservationCodec
 
 Activation = Literal["relu", "tanh"]
 
 
-class PolicyNetwork(nn.Module):
+class PolicyNetwork(Stateful):
     """The part of an agent that is evaluated and saved in `policy.pt`."""
 
     def __init__(
@@ -23,7 +24,11 @@ class PolicyNetwork(nn.Module):
     ) -> None:
         """`arguments` are the subclass's other constructor arguments, as plain data."""
         super().__init__()
-        self.observations, self.actions, self.arguments = observations, actions, arguments
+        self.observations, self.actions, self._arguments = observations, actions, arguments
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self._arguments
 
     def greedy(self, observations: Tensor) -> Tensor:
         """The best action for each packed observation, without exploration."""
@@ -35,9 +40,7 @@ def make_normalizer(observations: ObservationCodec, wanted: bool) -> Normalizer 
     return Normalizer(size) if wanted and size else None
 
 
-def mlp(
-    inputs: int, hidden: Sequence[int], outputs: int, activation: Activation
-) -> nn.Sequential:
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> nn.Sequential:
     """With no hidden layers, a linear map."""
     shapes = list(itertools.pairwise([inputs, *hidden, outputs]))
     # Weights, gradients, Adam's moments and a target: about eight floats for each weight.
@@ -123,3 +126,16 @@ class Critic(nn.Module):
             features = torch.cat([features, actions], 1)
         values: Tensor = self.layers(features)
         return values.squeeze(1)
+
+
+class TwinCritic(nn.Module):
+    """Two estimates of Q(s, a), stacked. Their minimum counters overestimation."""
+
+    def __init__(
+        self, like: Encoder, hidden: Sequence[int], activation: Activation, action_size: int
+    ) -> None:
+        super().__init__()
+        self.twins = nn.ModuleList(Critic(like, hidden, activation, action_size) for _ in range(2))
+
+    def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
+        return torch.stack([twin(observations, actions) for twin in self.twins])

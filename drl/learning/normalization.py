@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drl.learning.returns import discounted_sums
 from drl.learning.stateful import Stateful
 
 _CLIP = 10.0
@@ -43,28 +42,26 @@ class Normalizer(Stateful):
 class RewardScaler(Stateful):
     """Divides rewards by the running spread of the discounted return (Engstrom et al., 2020)."""
 
-    def __init__(self) -> None:
+    def __init__(self, num_envs: int, gamma: float) -> None:
         super().__init__()
+        self._gamma = gamma
+        self.returns = np.zeros(num_envs)
+        """The discounted sum of each running episode's rewards so far."""
         self.count = 0
         self.sum = self.sum_of_squares = 0.0
         self.scale = 1.0
 
-    def update(self, returns: np.ndarray) -> None:
+    def forward(self, rewards: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        """Update the scale with a [time, env] rollout, and apply it."""
+        returns, carried = rewards.astype(np.float64), ~ended * self._gamma
+        for t in range(len(returns)):
+            returns[t] += self.returns
+            self.returns = returns[t] * carried[t]
         self.count += returns.size
         self.sum += float(returns.sum())
-        self.sum_of_squares += float(np.square(returns).sum())
-        variance = self.sum_of_squares / self.count - (self.sum / self.count) ** 2
+        self.sum_of_squares += float(np.vdot(returns, returns))
+        mean, mean_square = self.sum / self.count, self.sum_of_squares / self.count
         # Returns that barely differ are scaled by their size instead.
-        variance = max(variance, 0.01 * self.sum_of_squares / self.count)
+        variance = max(mean_square - mean**2, 0.01 * mean_square)
         self.scale = variance**-0.5 if variance > 1e-12 else 1.0
-
-
-def running_returns(
-    rewards: np.ndarray, ended: np.ndarray, carried: np.ndarray, gamma: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each episode's discounted sum so far at every step, and what carries into the next call."""
-    terms = rewards.astype(np.float64)
-    terms[0] += gamma * carried
-    starts = np.concatenate([ended[:1], ended[:-1]])
-    returns = discounted_sums(terms[::-1], starts[::-1], gamma)[::-1]
-    return returns, returns[-1] * ~ended[-1]
+        return rewards * self.scale

@@ -20,8 +20,7 @@ def flat_parameters(network: nn.Module) -> Tensor:
         flat = nn.utils.parameters_to_vector(parameters).detach()
         nn.utils.vector_to_parameters(flat, parameters)
         vars(network)["_flat_parameters"] = flat
-    result: Tensor = vars(network)["_flat_parameters"]
-    return result
+    return vars(network)["_flat_parameters"]
 
 
 class Optimizer(nn.Module):
@@ -84,8 +83,7 @@ class TargetNetwork(nn.Module):
 
     @torch.no_grad()
     def forward(self, *inputs: Tensor) -> Tensor:
-        output: Tensor = self.network(*inputs)
-        return output
+        return self.network(*inputs)
 
     def follow(self, rate: Tensor | float) -> None:
         """Move this fraction of the way to the online weights; 1 copies them."""

@@ -106,8 +106,7 @@ class PrioritizedReplay(Replay):
     def weights(self, indices: np.ndarray, beta: float) -> np.ndarray:
         """Importance weights, scaled so that the batch's largest is 1."""
         priorities = self.priorities.values(indices)
-        weights: np.ndarray = (priorities.min() / priorities) ** beta
-        return weights
+        return (priorities.min() / priorities) ** beta
 
     def prioritize(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
         priorities = (np.abs(td_errors, dtype=np.float64) + 1e-6) ** self._alpha

@@ -56,3 +56,11 @@ def standardize(values: Tensor) -> Tensor:
         return values
     centred = values - values.mean()
     return centred / (centred.square().mean().sqrt() + 1e-8)
+
+
+def explained_variance(predictions: np.ndarray, outcomes: np.ndarray) -> float:
+    """1 for perfect predictions, 0 for ones that are no better than a constant."""
+    outcomes, errors = outcomes - outcomes.sum() / len(outcomes), outcomes - predictions
+    errors -= errors.sum() / len(errors)
+    spread = float(outcomes.dot(outcomes))
+    return 1 - float(errors.dot(errors)) / spread if spread else 0.0

@@ -1,15 +1,17 @@
 """A module whose `state_dict` also holds its plain attributes, so none can be forgotten."""
 
+import random
 from typing import Any
 
 import numpy as np
 from torch import nn
 
-_PLAIN = (bool, int, float, list, dict, np.ndarray, np.generic, np.random.Generator, type(None))
+_PLAIN = (bool, int, float, list, dict, np.ndarray, np.generic, type(None))
+_GENERATORS = (np.random.Generator, random.Random)
 
 
 class Stateful(nn.Module):
-    """Saves public numbers, lists, dicts, arrays and NumPy generators along with its tensors."""
+    """Saves public numbers, lists, dicts, arrays and random generators along with its tensors."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Counters change on every step, and `nn.Module` takes microseconds over each.
@@ -20,9 +22,11 @@ class Stateful(nn.Module):
 
     def get_extra_state(self) -> dict[str, Any]:
         return {
-            name: value.bit_generator.state if isinstance(value, np.random.Generator) else value
+            name: _state(value)
             for name, value in vars(self).items()
-            if isinstance(value, _PLAIN) and not name.startswith("_")
+            if isinstance(value, _PLAIN + _GENERATORS)
+            and not name.startswith("_")
+            and name != "training"
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
@@ -30,5 +34,13 @@ class Stateful(nn.Module):
             current = getattr(self, name, None)
             if isinstance(current, np.random.Generator):
                 current.bit_generator.state = saved
+            elif isinstance(current, random.Random):
+                current.setstate(saved)
             else:
                 setattr(self, name, saved)
+
+
+def _state(value: Any) -> Any:
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    return value.getstate() if isinstance(value, random.Random) else value

@@ -53,3 +53,13 @@ def unstamped(content: Any, path: Path) -> dict[str, Any]:
             f"{path} has format {version}, and this drl reads up to {FORMAT_VERSION}. Upgrade drl."
         )
     return {key: value for key, value in content.items() if key != "format_version"}
+
+
+def write_output(path: Path, data: bytes) -> Path:
+    """Write a file that the user asked for, making its folder if need be."""
+    path = path.expanduser()
+    with reporting_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(data)
+    return path

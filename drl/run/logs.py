@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.plugins.hparams import summary_v2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from drl.errors import RunError
@@ -87,6 +88,19 @@ class Logs:
         summary.value.add(tag=tag, tensor=tensor).metadata.plugin_data.plugin_name = "text"
         self._add_event(step, summary=summary)
 
+    def add_image(self, step: int, tag: str, encoded: bytes) -> None:
+        summary = summary_pb2.Summary()
+        summary.value.add(tag=tag).image.encoded_image_string = encoded
+        self._add_event(step, summary=summary)
+
+    def add_hparams(self, settings: Mapping[str, object]) -> None:
+        """The HParams tab shows these beside the last value of each curve."""
+        shown = {
+            key: value if isinstance(value, bool | int | float) else str(value)
+            for key, value in settings.items()
+        }
+        self._add_event(0, summary=summary_v2.hparams_pb(shown))
+
     def sync(self) -> Sizes:
         """Make sure the disk has all that a checkpoint is about to count on."""
         return {"episodes": self._table.sync(), "events": self._events.sync()}
@@ -98,3 +112,19 @@ class Logs:
     def _add_event(self, step: int, **content: object) -> None:
         event = event_pb2.Event(wall_time=time.time(), step=step, **content)
         self._records.write(event.SerializeToString())
+
+
+def read_scalars(run: Path, tag: str) -> list[tuple[int, float]]:
+    """(step, value) pairs. TensorBoard's own reader checks CRCs in Python, 30 times slower."""
+    points = []
+    for path in run.glob(EVENTS):
+        data, start = path.read_bytes(), 0
+        # A record is its length (8 bytes), a CRC (4), the event, and a CRC (4).
+        while (stop := start + 12 + int.from_bytes(data[start : start + 8], "little")) <= len(data):
+            if tag.encode() in (record := data[start + 12 : stop]):
+                event = event_pb2.Event.FromString(record)
+                points += [
+                    (event.step, v.simple_value) for v in event.summary.value if v.tag == tag
+                ]
+            start = stop + 4
+    return points

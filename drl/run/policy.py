@@ -1,6 +1,7 @@
 """`policy.pt`: a network's weights and the plain data that rebuilds it, preprocessing included."""
 
 import copy
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,30 @@ import torch
 from drl import spaces
 from drl.engine import Engine
 from drl.errors import RunError
+from drl.learning.actors import Actor, SquashedActor
 from drl.learning.networks import PolicyNetwork, QNetwork
+from drl.learning.tables import OptionTable, QTable
 from drl.run import tensor_files
 from drl.run.folder import find_run
 
 # A file chooses among these by name, so it can never cause an import.
-_NETWORKS: dict[str, type[PolicyNetwork]] = {"q_network": QNetwork}
+_NETWORKS: dict[str, type[PolicyNetwork]] = {
+    "q_network": QNetwork,
+    "actor": Actor,
+    "squashed_actor": SquashedActor,
+    "q_table": QTable,
+    "option_table": OptionTable,
+}
 
 
 class Policy:
     """Maps a raw observation to an action for `env.step`, without exploring."""
 
-    def __init__(self, network: PolicyNetwork) -> None:
+    def __init__(self, network: PolicyNetwork, greedy: Callable[..., Any] | None = None) -> None:
         self.network = network
         self.observation_space = network.observations.space
         self.action_space = network.actions.space
-        self.greedy = Engine().inference(network.greedy)
+        self.greedy = greedy or Engine().inference(network.greedy)
         """From a batch of packed observations to the agent's own form of action."""
 
     def __call__(self, observation: Any) -> Any:

@@ -15,7 +15,8 @@ def notify(message: str) -> None:
 class Progress:
     def __init__(self, start: int, total: int, shown: bool) -> None:
         self._start, self._total, self._shown = start, total, shown
-        self._began = self._last_line = time.monotonic()
+        self._began = time.monotonic()
+        self._next_line = self._began + _SECONDS_BETWEEN_LINES
         self._bar = tqdm(
             total=total,
             initial=min(start, total),
@@ -32,11 +33,11 @@ class Progress:
         if not self._bar.disable:
             self._bar.set_postfix_str(score, refresh=False)
             self._bar.update(min(steps, self._total) - self._bar.n)
-        elif self._shown and steps > self._start:
-            if final or now - self._last_line >= _SECONDS_BETWEEN_LINES:
-                self._last_line, speed = now, (steps - self._start) / (now - self._began)
-                left = tqdm.format_interval(0 if final else max(0, self._total - steps) / speed)
-                notify(f"step {steps:,}/{self._total:,}  {score}  {speed:,.0f} steps/s  {left} left")
+        elif self._shown and steps > self._start and (final or now >= self._next_line):
+            self._next_line = now + _SECONDS_BETWEEN_LINES
+            speed = (steps - self._start) / max(now - self._began, 1e-9)
+            left = tqdm.format_interval(0 if final else max(0, self._total - steps) / speed)
+            notify(f"step {steps:,}/{self._total:,}  {score}  {speed:,.0f} steps/s  {left} left")
 
     def close(self) -> None:
         self._bar.close()

@@ -43,13 +43,12 @@ def load(path: Path) -> dict[str, Any]:
         content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception:
         raise RunError(f"{path} holds more than plain data, so it is not opened.") from None
-    result: dict[str, Any] = _from_plain(unstamped(content, path))
-    return result
+    return _from_plain(unstamped(content, path))
 
 
 def to_plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
-        tensor = torch.from_numpy(np.require(value, requirements="CWE"))
+        tensor = torch.from_numpy(np.require(np.asarray(value), requirements=["C", "W"]))
         return {_ARRAY if isinstance(value, np.ndarray) else _SCALAR: tensor}
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()

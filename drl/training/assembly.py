@@ -19,6 +19,7 @@ from drl.envs.seeds import derive_seed
 from drl.errors import ConfigError
 from drl.imports import import_class
 from drl.run.progress import notify
+from drl.run.video import rendering_task
 
 
 @dataclass
@@ -33,21 +34,26 @@ class Parts:
 def resolve(values: Mapping[str, Any]) -> RunConfig:
     """Check every setting, the agent's too, and fill in the defaults."""
     config = RunConfig.parse(values)
-    settings = _agent_class(config).Settings.parse(config.agent, "agent.")
+    settings = agent_class_of(config.agent).Settings.parse(config.agent, "agent.")
     return config.model_copy(update={"agent": settings.model_dump()})
 
 
-def choose_device(config: RunConfig) -> str:
-    available = config.device != "cpu" and torch.cuda.is_available()
+def _choose_device(config: RunConfig, agent_class: type[Agent]) -> str:
+    if agent_class.tabular and config.device == "cuda":
+        raise ConfigError("device=cuda, but tabular agents run on the CPU. Choices: auto, cpu")
+    available = config.device != "cpu" and not agent_class.tabular and torch.cuda.is_available()
     if config.device == "cuda" and not available:
         raise ConfigError("device=cuda, but CUDA is not available here. Choices: auto, cpu")
     return "cuda" if available else "cpu"
 
 
 @contextlib.contextmanager
-def assembled(config: RunConfig, factory: EnvFactory | None, stays_eager: bool = False) -> Iterator[Parts]:
+def assembled(
+    config: RunConfig, factory: EnvFactory | None, stays_eager: bool = False
+) -> Iterator[Parts]:
     """Also seeds torch and sets its threads, and puts both back afterwards."""
-    agent_class, device = _agent_class(config), choose_device(config)
+    agent_class = agent_class_of(config.agent)
+    device = _choose_device(config, agent_class)
     settings = agent_class.Settings.parse(config.agent, "agent.")
     maker = EnvMaker(config.env, factory)
     with contextlib.ExitStack() as stack:
@@ -57,9 +63,11 @@ def assembled(config: RunConfig, factory: EnvFactory | None, stays_eager: bool =
         stack.enter_context(threadpoolctl.threadpool_limits(1, "blas"))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(config.threads)
-        envs = Envs(maker, config.num_envs, config.seed, settings.gamma)
+        envs = Envs(maker, config.num_envs, config.seed, settings.gamma, config.workers)
         stack.callback(envs.close)
         _require_fit(agent_class, settings.name, envs)
+        if config.video_every:
+            rendering_task(maker, "rgb_array").close()
         engine = Engine(device, config.compile, notify, stays_eager and config.compile == "auto")
         seed = derive_seed(config.seed, "agent")
         torch.default_generator.manual_seed(seed)
@@ -71,12 +79,11 @@ def assembled(config: RunConfig, factory: EnvFactory | None, stays_eager: bool =
         yield Parts(config, maker, envs, agent, engine)
 
 
-def _agent_class(config: RunConfig) -> type[Agent]:
-    target = config.agent.get("target")
+def agent_class_of(agent: Mapping[str, Any]) -> type[Agent]:
+    target = agent.get("target")
     if not isinstance(target, str):
         raise ConfigError("agent.target is required: the agent's class, as module:Class.")
-    agent_class: type[Agent] = import_class(target, Agent)
-    return agent_class
+    return import_class(target, Agent)
 
 
 def _misfit(agent_class: type[Agent], envs: Envs) -> str | None:
@@ -84,7 +91,7 @@ def _misfit(agent_class: type[Agent], envs: Envs) -> str | None:
     if actions.kind not in agent_class.action_kinds:
         return f"actions of {actions.space}"
     finite = all(part.kind == "categories" for part in observations.parts)
-    if agent_class.needs_finite_observations and not finite:
+    if agent_class.tabular and not finite:
         return f"observations of {observations.space}"
     return None
 

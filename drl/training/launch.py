@@ -2,10 +2,12 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from drl.config import RunConfig
 from drl.envs.make import EnvFactory
@@ -14,6 +16,7 @@ from drl.run import folder, policy, tensor_files
 from drl.run.checkpoints import list_checkpoints, load_newest, save_checkpoint
 from drl.run.logs import EVENTS, Logs
 from drl.run.progress import notify
+from drl.settings import flatten
 from drl.training.assembly import Parts, assembled, resolve
 from drl.training.trainer import Callback, Trainer
 
@@ -21,7 +24,7 @@ from drl.training.trainer import Callback, Trainer
 CHANGEABLE_ON_RESUME = (
     *("total_steps", "total_episodes", "stop_return", "eval_every", "final_eval_episodes"),
     *("checkpoint_every", "keep_checkpoints", "log_every", "progress"),
-    *("device", "compile", "threads"),
+    *("device", "compile", "threads", "workers", "video_every"),
 )
 
 
@@ -30,6 +33,8 @@ class Run:
     dir: Path
     summary: dict[str, Any]
     """The contents of `summary.json`."""
+    picture: str | None = None
+    """A tabular agent's policy, drawn as text."""
 
 
 def start(config: RunConfig, factory: EnvFactory | None, callback: Callback | None) -> Run:
@@ -61,8 +66,13 @@ def resume(
     run, path = folder.find_run(path), Path(path).expanduser()
     saved, config = resolve(folder.read_config(run)), resolve(wanted)
     _require_only_changeable(saved, config)
+    if config.device == saved.device == "cuda" and not torch.cuda.is_available():
+        notify("This run asked for CUDA, which is not available here. It continues on the CPU.")
+        config = config.model_copy(update={"device": "auto"})
     if config.env.id is None and factory is None:
-        raise ConfigError("A function made this run's env. Pass it again: drl.train(env=..., resume=...).")
+        raise ConfigError(
+            "A function made this run's env. Pass it again: drl.train(env=..., resume=...)."
+        )
     is_checkpoint = path.is_file() and path.absolute().parent.name == "checkpoints"
     branches = is_checkpoint and path.name not in [last.name for last in list_checkpoints(run)[-1:]]
     elsewhere = config.run_dir and Path(config.run_dir).expanduser().resolve() != run.resolve()
@@ -103,12 +113,14 @@ def _train(
         steps = parts.envs.steps
         if config_changed or not steps:
             logs.add_text(steps, "config", folder.config_text(parts.config.model_dump()))
+        if not steps:
+            logs.add_hparams(_settings(parts.config))
         if parts.config.progress:
-            how = "compiled" if parts.engine.compiled else "uncompiled"
+            how = ", compiled" if parts.engine.compiled else ""
             where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
-            notify(f"{where} ({parts.engine.device.type}, {how})")
+            notify(f"{where} ({parts.engine.device.type}{how})")
         try:
-            return Run(run.absolute(), trainer.train())
+            return Run(run.absolute(), trainer.train(), trainer.picture)
         except Exception as error:
             error.add_note(f"The run stopped at step {parts.envs.steps:,}. {trainer.resume_hint()}")
             raise
@@ -144,15 +156,7 @@ def _branch(source: Path, state: dict[str, Any] | None, config: RunConfig, to: s
 
 
 def _settings(config: RunConfig) -> dict[str, Any]:
-    return dict(_flatten(config.model_dump(exclude={"run_dir", "resume"})))
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+    return flatten(config.model_dump(exclude={"run_dir", "resume"}))
 
 
 def _require_only_changeable(saved: RunConfig, wanted: RunConfig) -> None:

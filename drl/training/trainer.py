@@ -1,8 +1,8 @@
 """Drives the loop and, at their intervals, logs, evaluates and saves."""
 
 import importlib.metadata
+import itertools
 import platform
-import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,14 +15,19 @@ import torch
 from drl import __version__
 from drl.errors import Interrupted, RunError
 from drl.evaluation import episode_seeds, play_episodes, solved_return
+from drl.learning.tables import QTable
 from drl.loop import interact
-from drl.run import folder, policy, tensor_files
+from drl.run import folder, policy, tensor_files, video
 from drl.run.checkpoints import save_checkpoint
+from drl.run.commands import command_line, short
 from drl.run.logs import Logs
 from drl.run.progress import Progress, notify
 from drl.training.assembly import Parts
 from drl.training.curves import Curves
 from drl.training.signals import StopNow, StopSignals
+from drl.training.table_watch import TableWatch
+
+_LONGEST_CLIP = 1000  # Steps.
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,13 @@ class Trainer:
         self.greedy = parts.engine.inference(self.agent.policy.greedy)
         self.best: dict[str, Any] | None = None
         """The policy that evaluated best so far, with its score and step."""
-        self.last = {"log": 0, "eval": 0, "checkpoint": 0}
+        self.last = {"log": 0, "eval": 0, "video": 0, "checkpoint": 0}
         """The step at which each periodic job was last done."""
         self.stop_requested = False
+        self.table: TableWatch | None = None
+        self.picture: str | None = None
+        if isinstance(self.agent.policy, QTable):
+            self.table = TableWatch(self.agent.policy, parts.maker, self.agent.config.gamma)
         self.began = time.monotonic()
         self.timed = (self.began, 0)
 
@@ -65,10 +74,12 @@ class Trainer:
                 if self.last["checkpoint"] != self.envs.steps:
                     self._save()
                 message = f"Stopped and saved at step {self.envs.steps:,}."
-                raise Interrupted(f"{message} {self.resume_hint()}", self.signals.received or 0) from None
+                raise Interrupted(
+                    f"{message} {self.resume_hint()}", self.signals.received or 0
+                ) from None
 
     def resume_hint(self) -> str:
-        return f"To continue:\n  drl train {shlex.quote(f'resume={self.run}')}"
+        return "To continue:\n  " + command_line("drl", "train", f"resume={short(self.run)}")
 
     def _run_loop(self) -> None:
         envs, curves, signals = self.envs, self.curves, self.signals
@@ -107,6 +118,8 @@ class Trainer:
 
     def _do_due_jobs(self) -> None:
         # The order matters: a signal may cut the evaluation short, and a resume then repeats it.
+        if self.envs.steps >= self._due_at("video"):
+            self._record_clip()
         point = self._evaluate() if self.envs.steps >= self._due_at("eval") else {}
         self._log(point, with_curves=self.envs.steps >= self._due_at("log"))
         if self.envs.steps >= self._due_at("checkpoint"):
@@ -116,9 +129,12 @@ class Trainer:
         steps, now = self.envs.steps, time.monotonic()
         if with_curves:
             point |= self.curves.take_point(steps)
+            point |= self.table.distances() if self.table else {}
             if self.config.env.curriculum:
                 point["train/curriculum_stage"] = self.envs.curriculum.stage
-            point["time/steps_per_second"] = (steps - self.timed[1]) / max(now - self.timed[0], 1e-9)
+            point["time/steps_per_second"] = (steps - self.timed[1]) / max(
+                now - self.timed[0], 1e-9
+            )
             point["time/seconds"] = now - self.began
             self.last["log"], self.timed = steps, (now, steps)
         if point:
@@ -137,9 +153,27 @@ class Trainer:
         score, steps = float(returns.mean()), self.envs.steps
         self.last["eval"] = steps
         if self.best is None or score >= self.best["score"]:
-            self.best = {"score": score, "step": steps, "policy": policy.snapshot(self.agent.policy)}
+            self.best = {
+                "score": score,
+                "step": steps,
+                "policy": policy.snapshot(self.agent.policy),
+            }
             self._write_policy()
         return {"eval/mean_return": score, "eval/mean_length": float(lengths.mean())}
+
+    def _record_clip(self) -> None:
+        actor = policy.Policy(self.agent.policy, self.greedy)
+        with (
+            torch.random.fork_rng([]),
+            self.signals.immediate(),
+            video.rendering_task(self.parts.maker, "rgb_array") as env,
+        ):
+            frames = video.frames(env, actor, episode_seeds(self.config.seed, "video", 1))
+            clip = video.encode_image(
+                itertools.islice(frames, _LONGEST_CLIP), "gif", video.frame_rate(env)
+            )
+        self.logs.add_image(self.envs.steps, "eval/clip", clip)
+        self.last["video"] = self.envs.steps
 
     def _write_policy(self) -> None:
         chosen = self.best["policy"] if self.best else policy.snapshot(self.agent.policy)
@@ -198,6 +232,11 @@ class Trainer:
             self.agent.policy.load_state_dict(self.best["policy"]["weights"])
         count = config.final_eval_episodes
         returns = self._play("final", count)[0] if count else None
+        if returns is not None:
+            self.logs.add_scalars(steps, {"eval/final_return": float(returns.mean())})
+        if self.table:
+            self.picture = self.table.policy_text()
+            self.logs.add_image(steps, "values", video.encode_image([self.table.heat_map()], "png"))
         seconds = time.monotonic() - self.began
         packages = ("torch", "gymnasium", "numpy")
         summary = {

@@ -1,0 +1,6 @@
+# @package _global_
+# Settings and defaults: drl/agents/reinforce.py, or `drl train agent=reinforce --help`.
+agent:
+  target: drl.agents.reinforce:Reinforce
+total_steps: 300_000
+eval_every: 30_000

@@ -1,0 +1,7 @@
+# @package _global_
+# Settings and defaults: drl/agents/tabular.py, or `drl train agent=sarsa --help`.
+agent:
+  target: drl.agents.tabular:Tabular
+  bootstrap: sampled
+total_steps: 50_000
+eval_every: 0

@@ -1,0 +1,1 @@
+id: Blackjack-v1

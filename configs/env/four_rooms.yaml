@@ -1,0 +1,1 @@
+id: drl/FourRooms-v0

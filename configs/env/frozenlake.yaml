@@ -1,0 +1,1 @@
+id: FrozenLake-v1

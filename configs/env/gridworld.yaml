@@ -1,0 +1,1 @@
+id: drl/GridWorld-v0

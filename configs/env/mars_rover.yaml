@@ -1,0 +1,1 @@
+id: drl/MarsRover-v0

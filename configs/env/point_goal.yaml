@@ -1,0 +1,1 @@
+id: drl/PointGoal-v0

@@ -1,0 +1,130 @@
+"""Temporal-difference control with a table (Sutton & Barto, 6.4 to 6.6).
+
+    Q(s, a) += lr * (r + gamma * bootstrap(s') - Q(s, a))
+
+Q-learning, SARSA and Expected SARSA differ only in the bootstrap.
+"""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from drl.agents.base import Agent, AgentSettings, Metrics, Setup
+from drl.errors import RunError
+from drl.learning.tables import QTable
+from drl.learning.tabular_exploration import ExplorationSettings, Explorer
+from drl.learning.transition import Transition
+from drl.settings import PositiveFraction
+
+
+class TableSettings(ExplorationSettings, AgentSettings):
+    lr: PositiveFraction = 0.1
+    """The step size, alpha."""
+
+
+class TabularSettings(TableSettings):
+    bootstrap: Literal["max", "sampled", "expected"] = "max"
+    """Q-learning, SARSA or Expected SARSA."""
+
+
+class TableAgent(Agent):
+    """Feeds a subclass one env's step at a time, with observations as row numbers."""
+
+    action_kinds = ("Discrete",)
+    tabular = True
+    policy: QTable
+
+    def __init__(self, config: TableSettings, setup: Setup, table: QTable) -> None:
+        super().__init__(config, setup)
+        self.policy = table
+        self._q = table.values.numpy()
+        self.explorer = Explorer(config, self._q.shape, setup.seed)
+        self.episodes, self.lr = 0, config.lr
+        self._states, self._choose = table.states, self.explorer.choose
+
+    def choose(self, env: int, state: int) -> int:
+        raise NotImplementedError
+
+    def learn(
+        self,
+        env: int,
+        state: int,
+        action: int,
+        reward: float,
+        successor: int,
+        terminated: bool,
+        truncated: bool,
+    ) -> None:
+        raise NotImplementedError
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return np.array([self.choose(*pair) for pair in enumerate(self.states(observations))])
+
+    def observe(self, transition: Transition) -> Metrics | None:
+        config = self.config
+        observations, actions, rewards, successors, terminated, truncated = transition
+        ends = terminated.tolist(), truncated.tolist()
+        columns = self.states(observations), actions.tolist(), rewards.tolist()
+        for step in zip(range(len(actions)), *columns, self.states(successors), *ends, strict=True):
+            self.learn(*step)
+        self.steps += len(actions)
+        self.episodes += sum(map(max, *ends))
+        self.lr = config.lr * config.lr_factor(self.steps)
+        if config.exploration != "epsilon_greedy":
+            return None
+        self.explorer.epsilon = epsilon = config.epsilon(self.steps, self.episodes, self.steps)
+        return {"train/epsilon": epsilon}
+
+    def states(self, rows: np.ndarray) -> list[int]:
+        try:
+            return self._states(rows)
+        except ValueError:
+            space = self.policy.observations.space
+            raise RunError(f"An observation is outside {space} at step {self.steps}.") from None
+
+    def move_towards(self, state: int, column: int, target: float) -> None:
+        value = self._q.item(state, column)
+        self._q[state, column] = value + self.lr * (target - value)
+
+
+class Tabular(TableAgent):
+    Settings: ClassVar[type[AgentSettings]] = TabularSettings
+    config: TabularSettings
+
+    def __init__(self, config: TabularSettings, setup: Setup) -> None:
+        super().__init__(config, setup, QTable(setup.observations, setup.actions))
+        self.promised: dict[int, int] = {}
+        """By env, the action that SARSA bootstrapped from and must now take."""
+
+    def choose(self, env: int, state: int) -> int:
+        if env in self.promised:
+            return self.promised.pop(env)
+        return self._choose(state, self._q[state].tolist())
+
+    def learn(
+        self,
+        env: int,
+        state: int,
+        action: int,
+        reward: float,
+        successor: int,
+        terminated: bool,
+        truncated: bool,
+    ) -> None:
+        future = 0.0 if terminated else self.bootstrap(env, successor)
+        self.move_towards(state, action, reward + self.config.gamma * future)
+        if truncated:
+            self.promised.pop(env, None)
+
+    def bootstrap(self, env: int, state: int) -> float:
+        values: list[float] = self._q[state].tolist()
+        if self.config.bootstrap == "max":
+            return max(values)
+        if self.config.bootstrap == "expected":
+            return self.explorer.expected(state, values)
+        self.promised[env] = self._choose(state, values)
+        return values[self.promised[env]]
+
+    def cut_episodes(self, envs: list[int]) -> None:
+        for env in envs:
+            self.promised.pop(env, None)

@@ -1,0 +1,72 @@
+"""Whole episodes, gathered from envs that run side by side."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from drl.learning.transition import Transition
+
+
+class EpisodeStore(nn.Module):
+    def __init__(self, num_envs: int) -> None:
+        super().__init__()
+        self.finished: list[Transition] = []
+        self._lengths = np.zeros(num_envs, np.int64)
+        """Of each env's running episode, which fills the last rows of `_arrays`."""
+        self._arrays: list[np.ndarray] = []
+        self._used = [0]  # In a list because setting a module's attribute is slow.
+
+    def add(self, transition: Transition) -> None:
+        if not self._arrays:
+            self._arrays = [field[None][:0] for field in transition]
+        if self._used[0] == len(self._arrays[0]):
+            self._make_room()
+        for array, value in zip(self._arrays, transition, strict=True):
+            array[self._used[0]] = value
+        self._used[0] += 1
+        self._lengths += 1
+        for env in (transition.terminated | transition.truncated).nonzero()[0]:
+            rows = slice(self._used[0] - self._lengths[env], self._used[0])
+            self.finished.append(Transition(*(array[rows, env].copy() for array in self._arrays)))
+            self._lengths[env] = 0
+
+    def take_finished(self) -> Transition:
+        """The finished episodes, one after another."""
+        steps = Transition(*map(np.concatenate, zip(*self.finished, strict=True)))
+        self.finished.clear()
+        return steps
+
+    def discard(self, envs: list[int]) -> None:
+        self._lengths[envs] = 0
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"finished": self.finished, "lengths": self._lengths, "running": self._running()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.finished = [Transition(*episode) for episode in state["finished"]]
+        self._lengths, self._arrays = state["lengths"], state["running"]
+        self._used[0] = int(self._lengths.max())
+
+    def _running(self) -> list[np.ndarray]:
+        return [
+            array[self._used[0] - self._lengths.max() : self._used[0]] for array in self._arrays
+        ]
+
+    def _make_room(self) -> None:
+        used = int(self._lengths.max())
+        self._arrays = [_padded(array, 2 * used + 64) for array in self._running()]
+        self._used[0] = used
+
+
+def in_chunks(size: int, *arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
+    """Slices of exactly `size` rows, the last one padded with zeros."""
+    for start in range(0, len(arrays[0]), size):
+        yield [_padded(array[start : start + size], size) for array in arrays]
+
+
+def _padded(array: np.ndarray, length: int) -> np.ndarray:
+    if len(array) == length:
+        return array
+    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])

@@ -1,0 +1,1 @@
+"""From a trained run to a result: scores, videos, reports and exports."""

@@ -1,0 +1,61 @@
+"""Score a run's saved policy on fresh episodes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from drl.envs.make import EnvFactory
+from drl.evaluation import episode_seeds, play_episodes, solved_return
+from drl.imports import project_on_path
+from drl.results import statistics
+from drl.results.saved import saved_policy, saved_task
+from drl.results.settings import EvaluateSettings
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    episodes: int
+    mean: float
+    std: float
+    interval: list[float] | None
+    """The 95% bootstrap interval of the mean."""
+    mean_length: float
+    solved_return: float | None
+    solved: bool | None
+    """None for an env that has no threshold."""
+    returns: list[float]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Return over {self.episodes} episodes: mean {self.mean:.2f}, spread {self.std:.2f},"
+            f" from {min(self.returns):.2f} to {max(self.returns):.2f}"
+        ]
+        if self.interval:
+            lines.append("95% interval of the mean: {:.2f} to {:.2f}".format(*self.interval))
+        if self.solved is not None:
+            lines.append(
+                f"{'Solved' if self.solved else 'Not solved'}: needs {self.solved_return:g}"
+            )
+        return "\n".join(lines)
+
+
+def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) -> Evaluation:
+    """`settings` are those of `drl evaluate --help`. `env` replaces the run's own env."""
+    config = EvaluateSettings.parse({"run": run, **settings})
+    with project_on_path():
+        policy = saved_policy(config)
+        maker = saved_task(config, policy, env)
+        seeds = episode_seeds(config.seed, "evaluate", config.episodes)
+        returns, lengths = play_episodes(policy.network, policy.greedy, maker, seeds)
+        goal, mean = solved_return(maker), float(returns.mean())
+    interval = statistics.bootstrap_interval(returns, statistics.mean)
+    return Evaluation(
+        episodes=config.episodes,
+        mean=mean,
+        std=float(returns.std()),
+        interval=None if interval is None else interval.tolist(),
+        mean_length=float(lengths.mean()),
+        solved_return=goal,
+        solved=None if goal is None else mean >= goal,
+        returns=returns.tolist(),
+    )

@@ -1,0 +1,108 @@
+"""Read many runs, and group those that differ only in their seed."""
+
+import glob
+import io
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drl.errors import RunError
+from drl.run import folder
+from drl.run.logs import read_scalars
+from drl.settings import flatten
+
+# These change nothing that a run learns or scores.
+_BOOKKEEPING = (
+    "seed",
+    "progress",
+    "log_every",
+    "video_every",
+    "checkpoint_every",
+    "keep_checkpoints",
+    "workers",
+)
+
+
+@dataclass
+class RunRecord:
+    path: Path
+    settings: dict[str, Any]
+    summary: dict[str, Any] | None
+    """None while the run is unfinished."""
+    steps: np.ndarray
+    seconds: np.ndarray
+    returns: np.ndarray
+    """These three have an entry for each training episode."""
+
+    @property
+    def score(self) -> float | None:
+        return self.summary["eval_return_mean"] if self.summary else None
+
+
+@dataclass
+class Group:
+    env: str
+    agent: str
+    differences: str
+    """The settings that tell it from other groups of the same agent and env."""
+    runs: list[RunRecord]
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent} {self.differences}".strip()
+
+
+def group_runs(places: Sequence[Path]) -> list[Group]:
+    paths = {run.resolve(): run for place in places for run in _runs_at(place)}
+    families: dict[tuple[str, str], dict[str, list[RunRecord]]] = defaultdict(dict)
+    for record in map(_read, paths.values()):
+        settings = record.settings
+        env = settings["env.id"] if settings["env.name"] == "gym" else settings["env.name"]
+        kept = {key: value for key, value in settings.items() if key not in _BOOKKEEPING}
+        family = families[str(env), str(settings["agent.name"])]
+        family.setdefault(json.dumps(kept, sort_keys=True, default=str), []).append(record)
+    groups = []
+    for (env, agent), family in sorted(families.items()):
+        variants = [json.loads(settings) for settings in family]
+        keys = sorted({k for v in variants for k in v if any(v[k] != w.get(k) for w in variants)})
+        for variant, runs in zip(variants, family.values(), strict=True):
+            differences = " ".join(f"{key}={variant[key]}" for key in keys if key in variant)
+            groups.append(Group(env, agent, differences, runs))
+    return groups
+
+
+def _runs_at(place: Path) -> list[Path]:
+    place = place.expanduser()
+    matches = [place] if place.exists() else map(Path, sorted(glob.glob(str(place))))  # noqa: PTH207
+    if runs := [run for match in matches for run in _runs_below(match)]:
+        return runs
+    raise RunError(f"{place} holds no runs." if place.exists() else f"{place} does not exist.")
+
+
+def _runs_below(root: Path) -> Iterator[Path]:
+    for parent, children, _ in os.walk(root):
+        children[:] = sorted(name for name in children if not name.startswith("."))
+        if folder.is_run(Path(parent)):
+            children.clear()
+            yield Path(parent)
+
+
+def _read(run: Path) -> RunRecord:
+    table = run / "episodes.csv"
+    # A run that is writing, or was killed, may end in half a line.
+    text = table.read_text(errors="replace") if table.exists() else ""
+    body = text.partition("\n")[2].rpartition("\n")[0]
+    try:
+        rows = np.loadtxt(io.StringIO(body), delimiter=",", ndmin=2) if body else np.zeros((0, 3))
+    except ValueError as error:
+        raise RunError(f"Cannot read {table}: {error}") from None
+    clock = np.array([(0, 0.0), *read_scalars(run, "time/seconds")])
+    seconds = np.interp(rows[:, 0], clock[:, 0], clock[:, 1])
+    settings = flatten(folder.read_config(run))
+    return RunRecord(run, settings, folder.read_summary(run), rows[:, 0], seconds, rows[:, 1])

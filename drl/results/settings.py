@@ -1,0 +1,72 @@
+"""The settings of the commands besides `train`. Kept apart so that `--help` imports no torch."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from drl.settings import Count, Fraction, PositiveCount, Settings
+
+
+class RunSettings(Settings):
+    run: Path
+    """A run's folder."""
+    network: str | None = None
+    """For an agent with its own `PolicyNetwork` class: that class, as `module:Class`."""
+
+
+class EpisodeSettings(RunSettings):
+    seed: Count = 0
+    """Chooses the episodes. None of them is a training or selection episode."""
+    env_kwargs: dict[str, Any] = {}
+    """Changes to the env's settings. On the command line: env.kwargs.enable_wind=true"""
+
+
+class EvaluateSettings(EpisodeSettings):
+    episodes: Annotated[int, pydantic.Field(ge=1, le=1_000_000)] = 100
+    """How many episodes to play."""
+    format: Literal["text", "json"] = "text"
+    """How the command prints the result. `--json` is short for format=json."""
+
+
+class PlaySettings(EpisodeSettings):
+    episodes: Annotated[int, pydantic.Field(ge=1, le=1000)] = 1
+    """How many episodes to show."""
+    out: Path | None = None
+    """A .gif or .mp4 to write, which needs no display. Without it, a window opens."""
+
+
+class ExportSettings(RunSettings):
+    out: Path | None = None
+    """The file to write; by default policy.onnx or policy.pt2 in the run's folder."""
+    format: Literal["onnx", "pt2"] | None = None
+    """ONNX, or `torch.export`'s format; by default the ending of `out`, else ONNX."""
+
+
+class ReportSettings(Settings):
+    runs: list[Path] = [Path("runs")]
+    """Runs, folders that hold runs at any depth, or patterns such as runs/dqn_*."""
+    out: Path = Path("report")
+    """The folder that gets report.html, report.png and report.csv."""
+
+    @pydantic.field_validator("runs", mode="before")
+    @classmethod
+    def _one_is_enough(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | Path) else value
+
+
+class SolveSettings(Settings):
+    gamma: Fraction = 0.99
+    """The discount."""
+    policy: Any = None
+    """A policy to value in place of the best: an action's name or number, a list with one
+    for each state, or a run's folder."""
+
+
+class TuneSettings(Settings):
+    trials: PositiveCount = 20
+    """How many settings to try. A larger number continues a finished search."""
+    seeds: PositiveCount = 3
+    """Runs in each trial. Its score is their mean."""
+    confirm_seeds: PositiveCount = 5
+    """Runs that check the winner, on seeds that the search never saw."""

@@ -1,0 +1,104 @@
+"""Train every combination of some settings."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from drl.cli.compose import compose
+from drl.errors import ConfigError, DrlError
+from drl.run import folder
+from drl.run.progress import notify
+from drl.settings import flatten
+from drl.sweeps.jobs import Job, Outcome
+from drl.sweeps.launchers import Launcher
+
+_MOST_JOBS = 10_000
+
+
+def sweep(
+    grid: Mapping[str, Iterable[Any]], overrides: Mapping[str, Any] | None = None, **settings: Any
+) -> list[Outcome]:
+    """Run each combination of `grid`'s values, as `drl train -m` does.
+
+    `overrides` and `settings` hold for all runs; `run_dir` is the folder that holds them. Calling
+    it again does only what is unfinished. A failed run is an `Outcome` with an `error`.
+    """
+    shared, launcher, root = split_settings({**(overrides or {}), **settings})
+    axes = {key: list(itertools.islice(values, _MOST_JOBS + 1)) for key, values in grid.items()}
+    if not 0 < math.prod(map(len, axes.values())) <= _MOST_JOBS:
+        raise ConfigError(f"A sweep should have from 1 to {_MOST_JOBS:,} runs.")
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    return run_points(points, shared, launcher, root)
+
+
+def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Launcher, Path | None]:
+    """Into those of each run, the launcher, and the folder that holds the runs."""
+    options = {key: value for key, value in settings.items() if key.startswith("hydra")}
+    shared = {key: value for key, value in settings.items() if key not in options}
+    if shared.pop("resume", "auto") != "auto":
+        raise ConfigError("resume= is for one run. To continue a sweep, repeat its command.")
+    root = shared.pop("run_dir", None)
+    return (
+        {"progress": False, **shared},
+        Launcher(options),
+        Path(root).expanduser() if root else None,
+    )
+
+
+def default_folder(kind: str, identity: object) -> Path:
+    """The same settings give the same folder, which is how a repeated command carries on."""
+    return Path("runs", f"{kind}_{_digest(identity)}")
+
+
+def run_points(
+    points: Sequence[dict[str, Any]], shared: dict[str, Any], launcher: Launcher, root: Path | None
+) -> list[Outcome]:
+    composed: dict[str, dict[str, Any]] = {}
+    outcomes: dict[str, Outcome] = {}
+    labels = [" ".join(f"{k}={v}" for k, v in point.items()) or "run" for point in points]
+    for label, point in zip(labels, points, strict=True):
+        try:
+            composed[label] = compose({**shared, **point})
+        except ConfigError as error:
+            outcomes[label] = Outcome(label, None, error=str(error))
+    if not composed:
+        raise ConfigError(outcomes[labels[0]].error)
+    root = root or default_folder("sweep", [sorted(flatten(c).items()) for c in composed.values()])
+    jobs = []
+    for label, values in composed.items():
+        job = Job(label, values, root.absolute() / _folder_name(label), Path.cwd())
+        if summary := _finished(job):
+            outcomes[label] = Outcome(label, job.dir, summary)
+        else:
+            jobs.append(job)
+    notify(f"{root}: {len(jobs)} to run, {len(composed) - len(jobs)} already finished")
+    outcomes |= {outcome.label: outcome for outcome in launcher.run(jobs, root)}
+    return [outcomes[label] for label in dict.fromkeys(labels)]
+
+
+def _finished(job: Job) -> dict[str, Any] | None:
+    if not (job.dir / "summary.json").exists():
+        return None
+    from drl.imports import project_on_path
+    from drl.training.assembly import resolve
+
+    try:
+        with project_on_path():
+            same = resolve(job.settings) == resolve(folder.read_config(job.dir))
+        return folder.read_summary(job.dir) if same else None
+    except DrlError:
+        return None  # The job itself will report it.
+
+
+def _folder_name(label: str) -> str:
+    name = label.replace(" ", ",")
+    plain = re.sub(r"[^\w.,=+-]", "", name)[:100]
+    return name if plain == name else f"{plain}_{_digest(label)}"
+
+
+def _digest(identity: object) -> str:
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:8]

@@ -1,0 +1,103 @@
+"""Run jobs on one of Hydra's launchers: in sequence, or on joblib, Ray or submitit."""
+
+import contextlib
+import functools
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from drl.cli.compose import config_loader
+from drl.errors import ConfigError, unknown
+from drl.extras import missing_extra
+from drl.sweeps.jobs import Job, Outcome, run_job
+
+_EXTRAS = {"joblib": "sweep", "ray": "ray", "submitit_local": "slurm", "submitit_slurm": "slurm"}
+
+
+class Launcher:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        """`options` are the `hydra/launcher` and `hydra.launcher.*` overrides."""
+        options = dict(options)
+        setup_globals()
+        self.name = str(options.pop("hydra/launcher", "basic")).lower()
+        self._loader = config_loader()
+        if self.name not in (installed := self._loader.get_group_options("hydra/launcher")):
+            if self.name in _EXTRAS:
+                raise missing_extra(_EXTRAS[self.name], f"Hydra's {self.name} launcher")
+            raise unknown("hydra/launcher", self.name, {*installed, *_EXTRAS})
+        choice = [f"hydra/launcher={self.name}"]
+        self._config = self._loader.load_configuration("sweep", choice, RunMode.MULTIRUN)
+        OmegaConf.set_readonly(self._config.hydra, False)
+        try:
+            for key, value in options.items():
+                if not key.startswith("hydra.launcher."):
+                    raise ConfigError(f"{key} is not used. A sweep's folder is set by run_dir=.")
+                OmegaConf.update(self._config, key, value, force_add=".ray." in key)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise ConfigError(f"{key}={value}: {str(error).splitlines()[0]}") from None
+
+    def run(self, jobs: Sequence[Job], folder: Path) -> list[Outcome]:
+        if not jobs:
+            return []
+        self._config.hydra.sweep.dir = str(folder.absolute() / ".launcher").replace("${", r"\${")
+        on_this_machine = self.name in ("joblib", "submitit_local")
+        task = functools.partial(_task, jobs, os.getpid() if on_this_machine else None)
+        context = HydraContext(self._loader, Callbacks(self._config))
+        with self._ray_kept_local(), _logging_restored():
+            launcher = Plugins.instance().instantiate_launcher(context, task, self._config)
+            results = launcher.launch([[f"job={i}"] for i in range(len(jobs))], initial_job_idx=0)
+        return [result.return_value for result in results]
+
+    @contextlib.contextmanager
+    def _ray_kept_local(self) -> Iterator[None]:
+        if self.name != "ray":
+            yield
+            return
+        switches = {"RAY_USAGE_STATS_ENABLED": "0"}
+        init = self._config.hydra.launcher.ray.init
+        if starts_own := not (init.address or os.environ.get("RAY_ADDRESS")):
+            switches["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Means loopback, on any system.
+        with mock.patch.dict(os.environ, switches), contextlib.ExitStack() as stack:
+            import ray
+
+            if not ray.is_initialized():
+                stack.callback(ray.shutdown)
+            if starts_own:
+                # Ray has no setting for these. Its API server starts even with the dashboard off,
+                # and probes cloud metadata addresses even with usage statistics off.
+                stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+                stack.enter_context(
+                    mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+                )
+                local = {"address": "local", "include_dashboard": False}
+                saved = OmegaConf.to_container(init)
+                stack.callback(setattr, self._config.hydra.launcher.ray, "init", saved)
+                OmegaConf.update(self._config, "hydra.launcher.ray.init", local, force_add=True)
+            yield
+
+
+def _task(jobs: Sequence[Job], launcher_pid: int | None, config: DictConfig) -> Outcome:
+    return run_job(jobs[config.job], launcher_pid)
+
+
+@contextlib.contextmanager
+def _logging_restored() -> Iterator[None]:
+    """Hydra's launchers configure the root logger, which belongs to the caller."""
+    root = logging.getLogger()
+    handlers, level = list(root.handlers), root.level
+    try:
+        yield
+    finally:
+        root.handlers[:] = handlers
+        root.setLevel(level)

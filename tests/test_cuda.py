@@ -1,0 +1,69 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from helpers import NEURAL, assert_identical, last_state, launch, train
+
+import drl
+from drl.errors import RunError
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+@pytest.mark.parametrize(
+    ("agent", "tuning"), [*((a, {}) for a in NEURAL), ("dqn", {"prioritized": True})]
+)
+def test_captured_updates_match_eager_ones_and_resume_exactly(agent, tuning):
+    options = {"device": "auto", "tuning": tuning, "eval_every": 100}
+    captured, eager = (train(agent, compile=c, total_steps=300, **options) for c in ("auto", False))
+    assert (captured.summary["device"], captured.summary["compiled"]) == ("cuda", True)
+    for name in ("policy.layers.0.weight", "policy.layers.2.bias"):
+        weights = [last_state(run.dir)["agent"][name] for run in (captured, eager)]
+        torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+    drl.train(resume=captured.dir, total_steps=600)
+    unbroken = train(agent, compile="auto", **options)
+    assert_identical(last_state(captured.dir)["agent"], last_state(unbroken.dir)["agent"])
+
+
+@pytest.mark.parametrize(
+    ("agent", "cue", "answer"),
+    [
+        ("dqn", "large", "discrete"),
+        ("dqn", "pixels", "discrete"),
+        ("ppo", "nested", "multi"),
+        ("sac", "large", "box"),
+    ],
+)
+def test_it_learns_on_the_gpu(agent, cue, answer):
+    tuning = {"lr": 0.02 if cue == "large" else 0.003, "lr_decay_steps": 3000}
+    options = {"device": "cuda", "compile": True, "total_steps": 3000, "final_eval_episodes": 40}
+    run = train(agent, "Match-v0", tuning=tuning, kwargs={"cue": cue, "answer": answer}, **options)
+    assert run.summary["eval_return_mean"] >= 0.85
+    assert drl.evaluate(run.dir, episodes=40).mean >= 0.85
+
+
+def test_a_gpu_run_resumes_and_evaluates_with_cuda_hidden():
+    run = train("dqn", "cartpole", device="cuda", compile=True, eval_every=200)
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    with launch(f"resume={run.dir}", "total_steps=900", "compile=false", env=hidden) as process:
+        output = process.communicate()[0]
+    assert process.returncode == 0 and "fresh episodes" in output, output
+    assert drl.load_policy(run.dir)(np.zeros(4)) in (0, 1)
+
+
+def test_a_nan_loss_is_caught_before_it_is_saved():
+    with pytest.raises(RunError, match="step"):
+        train(
+            "dqn",
+            kwargs={"fault": "huge", "after": 50},
+            checkpoint_every=120,
+            device="cuda",
+            compile=True,
+            run_dir="run",
+        )
+    assert last_state("run")["envs"]["steps"] == 120
+
+
+def test_tables_stay_on_the_cpu():
+    assert train("q_learning", device="auto").summary["device"] == "cpu"

@@ -1,0 +1,176 @@
+"""Tiny environments with known answers, and some that misbehave on purpose."""
+
+import os
+import time
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+UNIT = spaces.Box(-1, 1, (1,))
+
+
+class Constant(gym.Env):
+    """One state and a reward of 1 for ever."""
+
+    def __init__(self, continuous=False):
+        self.observation_space = spaces.Discrete(1)
+        self.action_space = UNIT if continuous else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, False, False, {}
+
+
+class Counter(gym.Env):
+    """Shows (episode, step) in one reused array, and ends either way after 1 to 6 steps."""
+
+    def __init__(self, continuous=False):
+        self.observation_space = spaces.Box(0, 1e6, (2,), np.float64)
+        self.action_space = UNIT if continuous else spaces.Discrete(2)
+        self.shown = np.zeros(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown[:] = seed % 100_000, 0
+        self.length = self.np_random.integers(1, 7)
+        return self.shown, {}
+
+    def step(self, action):
+        self.shown[1] += 1
+        ended = self.shown[1] == self.length
+        cut = self.shown[0] % 2 == 0
+        return self.shown, self.shown[0] / 1e5, ended and not cut, ended and cut, {}
+
+
+class AnySpaces(gym.Env):
+    """Random observations of any space. It insists on valid actions, and remembers them."""
+
+    def __init__(self, observation_space, action_space, actions=None):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.actions = [] if actions is None else actions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.left = 4
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.actions.append(action)
+        self.left -= 1
+        return self.observation_space.sample(), 1.0, self.left == 0, False, {}
+
+
+class Match(gym.Env):
+    """One step, which pays 1 for the action that a cue names. The cue comes in many forms."""
+
+    def __init__(self, cue="discrete", answer="discrete"):
+        self.cue, self.answer = cue, answer
+        picture = spaces.Box(0, 255, (12, 12, 3), np.uint8)
+        self.observation_space = {
+            "discrete": spaces.Discrete(2, start=-7),
+            "large": spaces.Box(-1e4, 1e4, (1,), np.float64),
+            "pixels": picture,
+            "nested": spaces.Dict(
+                noise=picture, inner=spaces.Tuple([UNIT, spaces.MultiDiscrete([3, 2])])
+            ),
+        }[cue]
+        self.action_space = {
+            "discrete": spaces.Discrete(2, start=5),
+            "multi": spaces.MultiDiscrete([2, 3], start=[1, -1]),
+            "binary": spaces.MultiBinary(2),
+            "box": spaces.Box(2, 10, (1,)),
+        }[answer]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit = bit = int(self.np_random.integers(2))
+        picture = np.zeros((12, 12, 3), np.uint8)
+        if self.cue == "pixels":
+            row, column = self.np_random.integers(10), self.np_random.integers(4) + 7 * bit
+            picture[row : row + 2, column : column + 2] = 255
+        self.shown = {
+            "discrete": bit - 7,
+            "large": np.array([5000.0 + 100 * bit]),
+            "pixels": picture,
+            "nested": {"noise": picture, "inner": (np.zeros(1, np.float32), np.array([2, bit]))},
+        }[self.cue]
+        return self.shown, {}
+
+    def step(self, action):
+        bit = self.bit
+        if self.answer == "box":
+            reward = 1 - abs(float(action[0]) - (4 + 4 * bit)) / 4
+        else:
+            right = {"discrete": 5 + bit, "multi": [1 + bit, 1 - 2 * bit], "binary": [bit, 1 - bit]}
+            reward = float(np.array_equal(action, right[self.answer]))
+        return self.shown, reward, True, False, {}
+
+
+class Walk(gym.Env):
+    """A noisy walk of uneven length that every agent can take, with optional faults.
+
+    A fault strikes after `after` steps of one instance, so a resume does not meet it at once.
+    """
+
+    steps_taken = 0
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, continuous=False, fault=None, after=0, delay=0.0, render_mode=None):
+        self.observation_space = spaces.Discrete(9)
+        if fault == "observation":
+            self.observation_space = spaces.Box(0, 9, ())
+        self.action_space = UNIT if continuous else spaces.Discrete(2)
+        self.fault, self.after, self.delay, self.age = fault, after, delay, 0
+        self.render_mode = render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = 4
+        return self.position, {}
+
+    def step(self, action):
+        Walk.steps_taken += 1
+        self.age += 1
+        time.sleep(self.delay) if self.delay else None
+        move = (1 if np.sum(action) > 0 else -1) * self.np_random.choice([1, 1, -1])
+        self.position = int(np.clip(self.position + move, 0, 8))
+        observation, reward = self.position, self.position / 8 - self.np_random.random()
+        if self.fault and self.age > self.after:
+            if self.fault == "raise":
+                raise ZeroDivisionError("the toy env broke")
+            if self.fault == "exit":
+                os._exit(7)
+            observation = np.nan if self.fault == "observation" else observation
+            noise = int.from_bytes(os.urandom(4)) / 2**32
+            reward = {"reward": np.nan, "huge": 1e38, "unseeded": noise}.get(self.fault, reward)
+        return observation, reward, self.position == 8, False, {}
+
+    def render(self):
+        return np.full((16, 16, 3), 28 * self.position, np.uint8)
+
+
+class WalkWithState(Walk):
+    def state_dict(self):
+        return {"position": self.position}
+
+    def load_state_dict(self, state):
+        self.position = state["position"]
+
+
+class TimesTen(gym.RewardWrapper):
+    def reward(self, reward):
+        return 10 * reward
+
+
+gym.register("Constant-v0", Constant, max_episode_steps=5)
+gym.register("Endless-v0", Constant)
+gym.register("Counter-v0", Counter)
+gym.register("Match-v0", Match)
+gym.register("Walk-v0", Walk, max_episode_steps=23)
+gym.register("WalkWithState-v0", WalkWithState, max_episode_steps=23)
