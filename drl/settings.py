@@ -1,5 +1,6 @@
 """Typed settings: each is declared, documented and checked in one line of a `Settings` class."""
 
+import contextlib
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from drl.errors import ConfigError, unknown
 
 Count = Annotated[int, Field(ge=0)]
 PositiveCount = Annotated[int, Field(ge=1)]
+BatchSize = Annotated[int, Field(ge=1, le=1_000_000)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 PositiveFraction = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -71,16 +73,14 @@ def _respell(value: Any, annotation: Any, name: str) -> Any:
     if isinstance(value, int | float) and not isinstance(value, bool) and str in kinds:
         return value if kinds & {int, float} else str(value)
     if isinstance(value, str) and not kinds & {str, Path, Any, list}:
-        value = value.strip().lower()
-        if value in kinds:
-            return value
-        if value in ("none", "null"):
+        word = value.strip().lower()
+        if word in kinds:
+            return word
+        if word in ("none", "null"):
             return None
-        if int in kinds and not value.lstrip("+-").isdigit():
-            try:
-                return float(value)  # YAML reads 1e6 as text.
-            except ValueError:
-                pass
+        if int in kinds and not word.lstrip("+-").isdigit():
+            with contextlib.suppress(ValueError):
+                return float(word)  # YAML reads 1e6 as text.
     return value
 
 

@@ -22,7 +22,7 @@ from drl.learning.optimizer import Optimizer
 
 def regression(engine, penalty=torch.square, max_grad_norm=1.0):
     torch.manual_seed(0)
-    # The middle layer is wide enough to take the oneDNN product.
+    # The middle layer is wide enough for the product kernels.
     sizes = [(3, 256), (256, 256), (256, 1)]
     network = torch.nn.Sequential(
         *(m for s in sizes for m in (torch.nn.Linear(*s), torch.nn.Tanh()))

@@ -1,4 +1,4 @@
-"""Learning the right thing: tiny problems with known answers, and faults that look like learning."""
+"""Learning the right thing: tiny problems with known answers, and faults that hide."""
 
 import functools
 

@@ -52,8 +52,8 @@ def test_dqn_loss(tuning, expected):
 
 
 def test_dueling_and_action_input_networks():
-    with linear("dqn", dueling=True) as parts:
-        set_table(parts.agent.policy, [[1.0, 3, 10], [0, 0, 0]])
+    with linear("dqn", dueling=True, value_scale=2) as parts:
+        set_table(parts.agent.policy, [[1.0, 3, 5], [0, 0, 0]])
         assert parts.agent.policy(STATES)[0].tolist() == [9, 11]
     with linear("dqn", dueling=False, action_input=True) as parts:
         set_table(parts.agent.policy, [[10.0], [20], [1], [2]])

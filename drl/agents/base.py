@@ -46,8 +46,16 @@ class NetworkSettings(AgentSettings):
     """The hidden layers' nonlinearity."""
     normalize_observations: bool = True
     """Standardise numeric observations by running statistics, which are saved with the policy."""
+    observation_spread: Positive = 1.0
+    """The spread that they are given. A larger one lets a network see finer differences."""
     max_grad_norm: Positive | None = None
     """Longer gradients are scaled down to this length."""
+
+    @property
+    def architecture(self) -> tuple[list[int], Activation, float | None]:
+        """What the built-in policy networks take after the spaces."""
+        spread = self.observation_spread if self.normalize_observations else None
+        return self.hidden, self.activation, spread
 
 
 @dataclass(frozen=True)

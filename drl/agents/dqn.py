@@ -1,6 +1,6 @@
 """Deep Q-learning (Mnih et al., 2015): regress Q(s, a) onto r + gamma * max Q_target(s', .)."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -28,6 +28,8 @@ class DQNSettings(EpsilonSettings, ReplaySettings):
     """Choose the next action with the learnt network (van Hasselt et al., 2016)."""
     dueling: bool = True
     """Learn a state value and advantages (Wang et al., 2016)."""
+    value_scale: Positive = 10.0
+    """Multiplies the dueling value, which has to grow far larger than the advantages."""
     action_input: bool = False
     """Feed the network a state and a one-hot action, for one value at a time."""
     loss: Literal["huber", "squared"] = "huber"
@@ -60,13 +62,10 @@ class DQN(ReplayAgent):
         super().__init__(config, setup)
         self.episodes = 0
         spaces = setup.observations, setup.actions
-        self.policy = QNetwork(
-            *spaces,
-            config.hidden,
-            config.activation,
-            config.normalize_observations,
-            "dueling" if config.dueling else "action_input" if config.action_input else "plain",
+        form: Any = (
+            "dueling" if config.dueling else "action_input" if config.action_input else "plain"
         )
+        self.policy = QNetwork(*spaces, *config.architecture, form, config.value_scale)
         self.target = TargetNetwork(self.policy)
         self.optimizer = Optimizer(self.policy, max_grad_norm=config.max_grad_norm)
         storage = *spaces, setup.num_envs, config.buffer_size, config.n_step
@@ -81,7 +80,7 @@ class DQN(ReplayAgent):
         indices = np.zeros(config.batch_size, np.int64)
         self._learn = setup.engine.update(self.learn, indices, self._equal_weights, 0.0, 0.0)
 
-    def act(self, observations: np.ndarray) -> np.ndarray:
+    def explore(self, observations: np.ndarray) -> np.ndarray:
         return self.explorer.forward(self._greedy(observations), self.epsilon(), self.rng)
 
     def epsilon(self) -> float:

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 
+import numpy as np
+
 from drl.agents.base import Agent, Metrics, NetworkSettings, Setup
 from drl.learning.actors import SquashedActor
 from drl.learning.networks import QNetwork
 from drl.learning.replay import Replay
 from drl.learning.transition import Transition
-from drl.settings import Count, PositiveCount, PositiveFraction
+from drl.settings import BatchSize, Count, PositiveCount, PositiveFraction
 
 # Updating the normalizer in bulk costs a fraction of doing so at each step.
 _STEPS_PER_STATISTICS = 256
@@ -16,12 +18,10 @@ _STEPS_PER_STATISTICS = 256
 class ReplaySettings(NetworkSettings):
     buffer_size: PositiveCount = 100_000
     """How many of the latest transitions are kept."""
-    batch_size: PositiveCount = 128
+    batch_size: BatchSize = 128
     """Transitions in each update."""
     learning_starts: Count = 1000
     """Steps of random actions before the first update."""
-    normalize_steps: Count = 50_000
-    """The observation statistics are fixed after this many steps, so that values can settle."""
     train_every: PositiveCount = 8
     """Steps between rounds of updates, whatever the number of envs."""
     gradient_steps: PositiveCount = 1
@@ -40,21 +40,37 @@ class ReplayAgent(Agent):
     def __init__(self, config: ReplaySettings, setup: Setup) -> None:
         super().__init__(config, setup)
         self.updates = 0
+        self._on_gpu = setup.engine.device.type == "cuda"
+        self._metrics: Metrics = {}
+
+    @abstractmethod
+    def explore(self, observations: np.ndarray) -> np.ndarray:
+        """One exploring action for each env."""
 
     @abstractmethod
     def update(self) -> Metrics:
         """Sample a batch and take one gradient step."""
 
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        actions = self.explore(observations)
+        if self._on_gpu:  # Started here, updates run while the envs step, and nothing waits.
+            self._metrics = self._catch_up()
+        return actions
+
     def observe(self, transition: Transition) -> Metrics:
-        config, replay, metrics = self.config, self.replay, {}
-        replay.add(transition)
+        self.replay.add(transition)
         self.steps += len(transition.reward)
-        if self.steps <= config.normalize_steps:
+        if self.config.normalize_observations:
             self._update_statistics()
+        return self._metrics if self._on_gpu else self._catch_up()
+
+    def _catch_up(self) -> Metrics:
+        config = self.config
+        metrics: Metrics = {}
         rounds = max(0, self.steps - config.learning_starts) // config.train_every
-        while self.updates < rounds * config.gradient_steps and len(replay):
+        while self.updates < rounds * config.gradient_steps and len(self.replay):
             self.updates += 1
-            metrics = dict(self.update())
+            metrics = self.update()
         return metrics
 
     def _update_statistics(self) -> None:

@@ -32,14 +32,7 @@ class PolicyGradientAgent(Agent):
 
     def __init__(self, config: PolicyGradientSettings, setup: Setup) -> None:
         super().__init__(config, setup)
-        self.policy = Actor(
-            setup.observations,
-            setup.actions,
-            config.hidden,
-            config.activation,
-            config.normalize_observations,
-            config.log_std,
-        )
+        self.policy = Actor(setup.observations, setup.actions, *config.architecture, config.log_std)
         self.critic = Critic(self.policy.encoder, config.hidden, config.activation)
         initialize_orthogonal(self.critic.layers, last_gain=1.0)
         self.actor_optimizer = Optimizer(self.policy, config.optimizer, config.max_grad_norm, 1e-5)

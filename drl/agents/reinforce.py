@@ -56,9 +56,10 @@ class Reinforce(PolicyGradientAgent):
                 key: total.get(key, 0) + part.detach()
                 for key, part in self._gradients(*chunk).items()
             }
-        self.descend(
-            total.pop("actor"), total.pop("critic", None), self.config.lr_factor(self.steps)
-        )
+        actor, critic = total.pop("actor"), total.pop("critic", None)
+        if self.config.optimizer == "sgd":  # The textbook's step sums over an episode.
+            actor *= len(returns) / np.count_nonzero(steps.terminated | steps.truncated)
+        self.descend(actor, critic, self.config.lr_factor(self.steps))
         self.policy.encoder.update_statistics(steps.observation)
         return total
 

@@ -35,9 +35,11 @@ class SAC(ReplayAgent):
 
     def __init__(self, config: SACSettings, setup: Setup) -> None:
         super().__init__(config, setup)
-        spaces, shape = (setup.observations, setup.actions), (config.hidden, config.activation)
-        self.policy = SquashedActor(*spaces, *shape, config.normalize_observations)
-        self.critics = TwinCritic(self.policy.encoder, *shape, self.policy.size)
+        spaces = setup.observations, setup.actions
+        self.policy = SquashedActor(*spaces, *config.architecture)
+        self.critics = TwinCritic(
+            self.policy.encoder, config.hidden, config.activation, self.policy.size
+        )
         self.targets = TargetNetwork(self.critics)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(config.alpha)])])
         self.actor_optimizer = Optimizer(self.policy, max_grad_norm=config.max_grad_norm)
@@ -49,7 +51,7 @@ class SAC(ReplayAgent):
         noise = np.zeros((2, config.batch_size, self.policy.size), np.float32)
         self._learn = setup.engine.update(self.learn, indices, noise, 0.0)
 
-    def act(self, observations: np.ndarray) -> np.ndarray:
+    def explore(self, observations: np.ndarray) -> np.ndarray:
         shape = len(observations), self.policy.size
         if self.steps < self.config.learning_starts:
             return self.rng.uniform(-1, 1, shape).astype(np.float32)

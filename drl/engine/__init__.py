@@ -101,23 +101,43 @@ class Engine:
         def forward(*arrays: np.ndarray) -> Any:
             arguments.fill(arrays)
             output = run() if run else function(*arguments.tensors)
-            return tree_map_only(Tensor, lambda tensor: tensor.numpy(force=True).copy(), output)
+            return (
+                _to_array(output)
+                if isinstance(output, Tensor)
+                else tree_map_only(Tensor, _to_array, output)
+            )
 
         return forward
+
+
+def _to_array(tensor: Tensor) -> np.ndarray:
+    return tensor.to("cpu", copy=True).numpy()
 
 
 class _Arguments:
     """Tensors at fixed addresses, which is where replayed code looks for its arguments."""
 
     def __init__(self, examples: Sequence[ArrayLike], device: torch.device) -> None:
-        self._arrays = [np.array(x, np.float32 if isinstance(x, float) else None) for x in examples]
-        host = [torch.from_numpy(array) for array in self._arrays]
-        self.tensors = [tensor.to(device) for tensor in host]
-        self._uploads = list(zip(self.tensors, host, strict=True)) if device.type != "cpu" else []
+        arrays = [np.array(x, np.float32 if isinstance(x, float) else None) for x in examples]
+        self._arrays, self.tensors = arrays, [torch.from_numpy(array) for array in arrays]
+        self._upload: tuple[Tensor, Tensor] | None = None
+        if device.type != "cpu":  # One block holds them all, since each copy has a fixed cost.
+            starts = np.cumsum([0, *(-(-array.nbytes // 16) * 16 for array in arrays)])
+            host = torch.zeros(starts[-1], dtype=torch.uint8, device="cpu")
+            self._upload = host.to(device), host
+            self.tensors, mirrors = (
+                [
+                    block[start : start + like.nbytes].view(like.dtype).view(like.shape)
+                    for start, like in zip(starts, self.tensors, strict=False)
+                ]
+                for block in self._upload
+            )
+            self._arrays = [mirror.numpy() for mirror in mirrors]
+            self.fill(arrays)
 
     def fill(self, values: Sequence[ArrayLike]) -> None:
         for array, value in zip(self._arrays, values, strict=True):
             array[...] = value
-        for tensor, host in self._uploads:
-            # CUDA stages pageable memory before it returns, so `host` can be refilled at once.
-            tensor.copy_(host, non_blocking=True)
+        if self._upload:
+            # CUDA stages pageable memory before it returns, so the host's can be refilled at once.
+            self._upload[0].copy_(self._upload[1], non_blocking=True)

@@ -1,4 +1,4 @@
-"""The compiler's process: `python build.py <program.py> <library.so> <threads>`.
+"""The compiler's process: `python build.py <program.py> <library.so> <threads> <kernels|plain>`.
 
 It runs apart from training so that the compiler's imports and memory end with the build.
 """
@@ -8,6 +8,7 @@ import runpy
 import signal
 import sys
 import threading
+from typing import Any
 
 import torch
 from torch._inductor import aot_compile
@@ -31,6 +32,44 @@ def build(program_path: str, library_path: str, threads: int) -> None:
         aot_compile(torch.export.export(graph, inputs).module(), inputs, options=options)
 
 
+def use_product_kernels() -> None:
+    """Lower `bmm` to Inductor's own kernels.
+
+    Its public way to them is autotuning, which picks by the clock, so that two builds of one
+    program could round differently. These are internals: if they change, the plain build is used.
+    """
+    from torch._inductor import cpp_builder, ir, lowering
+    from torch._inductor.codegen.cpp_bmm_template import CppBmmTemplate
+    from torch._inductor.kernel.mm_common import mm_args
+
+    library_bmm = lowering.lowerings[torch.ops.aten.bmm.default]
+    usual_flags = cpp_builder._get_optimization_cflags
+
+    def bmm(*operands: Any) -> Any:
+        (batch, _, columns), dtype = operands[1].get_size(), operands[1].get_dtype()
+        if batch != 1 or columns % 16 or dtype != torch.float32:
+            return library_bmm(*operands)
+        extern: Any = ir.ExternKernel
+        dense = [extern.require_contiguous_strides(extern.realize_input(x)) for x in operands]
+        *_, layout, left, right = mm_args(*dense)
+        choices: list[Any] = []
+        CppBmmTemplate.add_choices(choices, layout, [left, right])
+        return choices[0].output_node()
+
+    def flags(*args: Any, **kwargs: Any) -> Any:
+        # Otherwise GCC writes the kernels' accumulators to memory on every pass: three times slower.
+        result: Any = usual_flags(*args, **kwargs)
+        if cpp_builder.is_gcc():
+            compiler_flags = result[0] if isinstance(result, tuple) else result
+            compiler_flags.append("fno-tree-loop-distribute-patterns")
+        return result
+
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        sys.exit("The product kernels have been checked on x86 only.")
+    lowering.lowerings[torch.ops.aten.bmm.default] = bmm
+    cpp_builder._get_optimization_cflags = flags
+
+
 def _die_with_parent() -> None:
     os.read(0, 1)  # The parent holds the other end open for as long as it waits.
     os.killpg(0, signal.SIGKILL)
@@ -38,4 +77,6 @@ def _die_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    if sys.argv[4] == "kernels":
+        use_product_kernels()
     build(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -70,25 +70,29 @@ def _cpu() -> str:
 
 
 def _build(text: str, folder: Path) -> Path:
-    work, log = folder / "work", folder / "build.log"
-    shutil.rmtree(work, ignore_errors=True)  # A killed build leaves it behind.
-    work.mkdir()
-    program, library = folder / "program.py", work / "step.so"
+    work, program, library = folder / "work", folder / "program.py", folder / "work" / "step.so"
     program.write_text(text)
-    with (
-        log.open("w") as output,
-        subprocess.Popen(
-            [sys.executable, "-P", _BUILDER, program, library, str(torch.get_num_threads())],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            cwd=work,
-            env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(work)},
-            start_new_session=True,
-        ) as builder,
-    ):
-        if builder.wait() != 0:
-            raise CannotCompile(f"the build failed (see {log})")
-    library = library.replace(folder / _checksum_name(library))
-    shutil.rmtree(work)
-    return library
+    for products in ("kernels", "plain"):
+        shutil.rmtree(work, ignore_errors=True)  # A killed build leaves it behind.
+        work.mkdir()
+        arguments = [program, library, str(torch.get_num_threads()), products]
+        with (
+            (folder / f"{products}.log").open("w") as log,
+            subprocess.Popen(
+                [sys.executable, "-P", _BUILDER, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=work,
+                env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(work)},
+                start_new_session=True,
+            ) as builder,
+        ):
+            status = builder.wait()
+        if status == 0:
+            library = library.replace(folder / _checksum_name(library))
+            shutil.rmtree(work)
+            return library
+        if status < 0:  # Killed from outside, which says nothing about the kernels.
+            break
+    raise CannotCompile(f"the build failed (see {log.name})")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from drl.engine.products import product_expression
 from drl.engine.trace import Call, Trace, Variable, storage_id
 
 # Their float operands are passed as data, so that runs that differ in gamma, tau or the like
@@ -18,9 +19,6 @@ _TAKE_TENSOR_OPERANDS = {
     *("add", "sub", "mul", "div", "lerp", "clamp", "clamp_min", "clamp_max"),
     *("add_", "sub_", "mul_", "div_", "lerp_", "ge", "gt", "le", "lt"),
 }
-
-# Multiply-adds from which oneDNN's faster product outweighs its 10 µs call.
-_ONEDNN_FROM = 2_000_000
 
 
 @dataclass
@@ -75,8 +73,10 @@ def _unpack_inputs(trace: Trace) -> tuple[list[Tensor], list[str]]:
 def _expression(call: Call, trace: Trace, numbers: list[float]) -> str:
     operator, args = call.operator, list(call.args)
     namespace, name, _ = operator.split(".")
-    if name in ("mm", "addmm") and not call.kwargs and (product := _wide_product(args, trace)):
-        return product
+    if name in ("mm", "addmm") and not call.kwargs:
+        *bias, left, right = args
+        product = product_expression(left.name, right.name, trace.values[left], trace.values[right])
+        return " + ".join([product, *map(repr, bias)])
     if name in _TAKE_TENSOR_OPERANDS and _float32_with_floats(args, trace):
         operator = f"{namespace}.{name}.Tensor"
         for position, value in enumerate(args):
@@ -95,16 +95,3 @@ def _float32_with_floats(args: list[Any], trace: Trace) -> bool:
         and any(isinstance(value, float) for value in rest)
         and not any(isinstance(value, int) for value in rest)
     )
-
-
-def _wide_product(args: list[Variable], trace: Trace) -> str | None:
-    *bias, left, right = args
-    rows, columns = len(trace.values[left]), trace.values[right]
-    if (
-        rows * columns.numel() < _ONEDNN_FROM
-        or columns.dtype != torch.float32
-        or not torch.backends.mkldnn.is_available()
-    ):
-        return None
-    product = f"torch.ops.mkldnn._linear_pointwise({left}, {right}.t(), None, 'none', [], '')"
-    return " + ".join([product, *map(repr, bias)])

@@ -87,13 +87,13 @@ class Actor(PolicyNetwork):
         actions: ActionCodec,
         hidden: Sequence[int],
         activation: Activation = "tanh",
-        normalize: bool = True,
+        spread: float | None = 1.0,
         log_std: float = 0.0,
     ) -> None:
         super().__init__(
-            observations, actions, hidden=list(hidden), activation=activation, normalize=normalize
+            observations, actions, hidden=list(hidden), activation=activation, spread=spread
         )
-        self.encoder = Encoder(observations, make_normalizer(observations, normalize))
+        self.encoder = Encoder(observations, make_normalizer(observations, spread))
         self.head = Gaussian(actions, log_std) if actions.continuous else Categorical(actions)
         self.layers = mlp(self.encoder.size, hidden, self.head.size, activation)
         initialize_orthogonal(self.layers, last_gain=0.01)
@@ -124,13 +124,13 @@ class SquashedActor(PolicyNetwork):
         actions: ActionCodec,
         hidden: Sequence[int],
         activation: Activation = "relu",
-        normalize: bool = True,
+        spread: float | None = 1.0,
     ) -> None:
         super().__init__(
-            observations, actions, hidden=list(hidden), activation=activation, normalize=normalize
+            observations, actions, hidden=list(hidden), activation=activation, spread=spread
         )
         (self.size,) = actions.shape
-        self.encoder = Encoder(observations, make_normalizer(observations, normalize))
+        self.encoder = Encoder(observations, make_normalizer(observations, spread))
         self.layers = mlp(self.encoder.size, hidden, 2 * self.size, activation)
 
     def forward(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -35,9 +35,9 @@ class PolicyNetwork(Stateful):
         raise NotImplementedError
 
 
-def make_normalizer(observations: ObservationCodec, wanted: bool) -> Normalizer | None:
+def make_normalizer(observations: ObservationCodec, spread: float | None) -> Normalizer | None:
     size = number_count(observations)
-    return Normalizer(size) if wanted and size else None
+    return Normalizer(size, spread) if spread and size else None
 
 
 def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> nn.Sequential:
@@ -68,19 +68,22 @@ class QNetwork(PolicyNetwork):
         actions: ActionCodec,
         hidden: Sequence[int],
         activation: Activation = "relu",
-        normalize: bool = True,
+        spread: float | None = 1.0,
         form: Literal["plain", "dueling", "action_input"] = "plain",
+        value_scale: float = 1.0,
     ) -> None:
         super().__init__(
             observations,
             actions,
             hidden=list(hidden),
             activation=activation,
-            normalize=normalize,
+            spread=spread,
             form=form,
+            value_scale=value_scale,
         )
         self.form, self.action_count = form, int(actions.sizes[0])
-        self.encoder = Encoder(observations, make_normalizer(observations, normalize))
+        self._value_scale = value_scale
+        self.encoder = Encoder(observations, make_normalizer(observations, spread))
         inputs, outputs = self.encoder.size, self.action_count + (form == "dueling")
         if form == "action_input":
             inputs, outputs = inputs + self.action_count, 1
@@ -93,7 +96,7 @@ class QNetwork(PolicyNetwork):
             return scores
         # Wang et al. (2016): a state's value, plus each action's advantage over the mean.
         advantages, value = scores[:, :-1], scores[:, -1:]
-        return value + advantages - advantages.mean(1, keepdim=True)
+        return value * self._value_scale + advantages - advantages.mean(1, keepdim=True)
 
     def greedy(self, observations: Tensor) -> Tensor:
         # The dueling value and mean are the same for every action, so they can be left out.

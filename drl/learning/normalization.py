@@ -10,20 +10,22 @@ _CLIP = 10.0
 
 
 class Normalizer(Stateful):
-    """Subtracts the mean and divides by the spread of all the rows it has been updated with."""
+    """Gives all the rows that it has been updated with a mean of 0 and a spread of `spread`."""
 
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, spread: float = 1.0) -> None:
         super().__init__()
+        self._spread = spread
         self.count = 0
         self.mean, self.variance = np.zeros(size), np.ones(size)
         self.register_buffer("shift", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.shift) * self.scale).clamp(-_CLIP, _CLIP)
+        limit = _CLIP * self._spread
+        return ((values - self.shift) * self.scale).clamp(-limit, limit)
 
     def update(self, rows: np.ndarray) -> None:
         # Chan et al.'s rule for merging the moments of two samples.
@@ -34,7 +36,7 @@ class Normalizer(Stateful):
         self.variance = (1 - share) * (self.variance + share * gap**2) + share * variance
         self.mean = self.mean + share * gap
         # An entry that has not varied yet is left unscaled rather than blown up.
-        scale = np.where(self.variance > 1e-12, self.variance, 1.0) ** -0.5
+        scale = self._spread * np.where(self.variance > 1e-12, self.variance, 1.0) ** -0.5
         self.shift.copy_(torch.from_numpy(self.mean), non_blocking=True)
         self.scale.copy_(torch.from_numpy(scale), non_blocking=True)
 

@@ -80,7 +80,7 @@ def resume(
         if not (branches or elsewhere):
             stack.enter_context(folder.locked(run))
         state = tensor_files.load(path) if branches else load_newest(run, notify)
-        _require_room(state, saved, config)
+        config = _extended(state, saved, config)
         # Compiled and eager updates round differently, so a run keeps the kind it began with.
         stays_eager = bool(state and not state["compiled"] and saved.compile == "auto")
         parts = stack.enter_context(assembled(config, factory, stays_eager))
@@ -170,7 +170,18 @@ def _require_only_changeable(saved: RunConfig, wanted: RunConfig) -> None:
             )
 
 
-def _require_room(state: dict[str, Any] | None, saved: RunConfig, config: RunConfig) -> None:
-    steps = state["envs"]["steps"] if state else 0
+def _extended(state: dict[str, Any] | None, saved: RunConfig, config: RunConfig) -> RunConfig:
+    """Asking for another total_steps lifts the other limits that the run has already reached."""
+    if state is None:
+        return config
+    steps, best = state["envs"]["steps"], state["best"]
     if config.total_steps < min(steps, saved.total_steps):
         raise RunError(f"total_steps={config.total_steps}, but the run is already at step {steps}.")
+    progress = {"total_episodes": state["envs"]["episodes"], "stop_return": best and best["score"]}
+    for key, reached in progress.items():
+        limit = getattr(config, key)
+        blocks = None not in (limit, reached) and limit == getattr(saved, key) and reached >= limit
+        if blocks and config.total_steps != saved.total_steps:
+            notify(f"The run has reached {key}={limit:g}, so that limit is lifted.")
+            config = config.model_copy(update={key: None})
+    return config

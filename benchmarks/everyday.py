@@ -1,0 +1,130 @@
+"""Everything around training: two runs at once, workers, sweeps, commands, and calling a policy.
+
+python benchmarks/everyday.py [part ...]
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from common import HERE, TRAIN, peers_python, print_machine, print_table, timed
+
+import drl
+
+DRL = Path(sys.executable).with_name("drl")
+PEER = """
+import json, sys, time, timeit, numpy, torch
+from stable_baselines3.common.evaluation import evaluate_policy
+from peer import LANDER, make_env, make_model
+torch.set_num_threads(1)
+model, observation = make_model("sb3", "dqn", LANDER, 1, {}), numpy.ones(8, "f")
+call = min(timeit.repeat(lambda: model.predict(observation, deterministic=True), number=2000)) / 2000
+envs = make_model("sb3", "ppo", LANDER, 16, {}).env
+began = time.perf_counter()
+lengths = evaluate_policy(model, envs, 160, return_episode_rewards=True, warn=False)[1]
+print(json.dumps([call, int(sum(lengths)) / (time.perf_counter() - began)]))
+"""
+
+
+def two_at_once(folder, run):
+    def train(name):
+        return timed([*TRAIN, f"run_dir={folder / name}"]).seconds
+
+    alone = train("alone")
+    with ThreadPoolExecutor(2) as pool:
+        together = max(pool.map(train, "ab"))
+    yield "two default runs at once, against one alone", f"{together / alone:.2f}x the time"
+    sweep = [*TRAIN, "-m", "seed=0,1"]
+    in_turn = timed([*sweep, f"run_dir={folder}/in_turn"]).seconds
+    joblib = timed([*sweep, f"run_dir={folder}/joblib", "hydra/launcher=joblib"]).seconds
+    yield (
+        "a sweep of two default runs, joblib against in sequence",
+        f"{in_turn / joblib:.2f}x sooner",
+    )
+
+
+def workers(folder, run):
+    def speed(count):
+        overrides = {
+            "env.wrappers": ["slow_env:Slow"],
+            "workers": count,
+            "run_dir": folder / f"w{count}",
+        }
+        quick = {"total_steps": 4000, "eval_every": 0, "final_eval_episodes": 0, "progress": False}
+        return drl.train("dqn", "cartpole", overrides=overrides, **quick).summary[
+            "steps_per_second"
+        ]
+
+    yield "two workers against one, at 1 ms a step", f"{speed(2) / speed(1):.2f}x"
+
+
+def commands(folder, run):
+    names = ("train", "evaluate", "play", "report", "export", "tune", "solve")
+    yield "slowest `--help`", f"{max(timed([DRL, name, '--help']).seconds for name in names):.2f} s"
+    for seed in range(100):
+        config = (
+            shutil.copytree(run, folder / "many" / str(seed), ignore=shutil.ignore_patterns("*.pt"))
+            / "config.yaml"
+        )
+        config.write_text(config.read_text().replace("tau: 0.03", f"tau: 0.0{1 + seed % 5}"))
+    for title, words in {
+        "`drl report` of 100 default runs": [
+            "report",
+            f"runs={folder}/many",
+            f"out={folder}/report",
+        ],
+        "`drl evaluate`, 100 episodes": ["evaluate", f"run={run}"],
+        "`drl export` to ONNX": ["export", f"run={run}"],
+        "`drl play`, one landing as a GIF": ["play", f"run={run}", f"out={folder}/a.gif"],
+        "`drl solve env=taxi`": ["solve", "env=taxi"],
+        "resuming a default run, to its end": ["train", f"resume={run}", "final_eval_episodes=0"],
+    }.items():
+        yield title, f"{timed([DRL, *words]).seconds:.1f} s"
+
+
+def policy(folder, run):
+    loaded, observation = drl.load_policy(run), np.ones(8, "f")
+    call = min(timeit.repeat(lambda: loaded(observation), number=2000)) / 2000
+    began = time.perf_counter()
+    speed = 160 * drl.evaluate(run, episodes=160).mean_length / (time.perf_counter() - began)
+    their_call, their_speed = json.loads(
+        timed([peers_python(), "-c", PEER], cwd=HERE).output.splitlines()[-1]
+    )
+    yield "`policy(observation)`", f"{call * 1e6:.1f} µs, {their_call / call:.1f}x SB3's `predict`"
+    yield "evaluation, 16 envs", f"{speed:,.0f} steps/s, {speed / their_speed:.2f}x SB3's"
+
+
+def reinforce(folder, run):
+    settings = {
+        "total_steps": 100_000,
+        "eval_every": 0,
+        "final_eval_episodes": 0,
+        "progress": False,
+    }
+    summary = drl.train(
+        "reinforce", "lunarlander", run_dir=folder / "reinforce", **settings
+    ).summary
+    yield (
+        "REINFORCE on LunarLander's uneven episodes",
+        f"{summary['steps_per_second']:,.0f} steps/s",
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (two_at_once, workers, commands, policy, reinforce)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    names = parser.parse_args().parts
+    print_machine()
+    with tempfile.TemporaryDirectory() as scratch:
+        default = drl.train(run_dir=f"{scratch}/default", progress=False, device="cpu")
+        rows = [["`drl.train()`, the default run", f"{default.summary['wall_seconds']:.1f} s"]]
+        rows += [row for name in names for row in parts[name](Path(scratch), default.dir)]
+    print_table(["measured", "result"], rows)

@@ -1,0 +1,62 @@
+"""The speed of a workload if it consisted of env steps and its updates' matrix products alone."""
+
+import functools
+import timeit
+
+import torch
+from workloads import make_env
+
+from drl.cli.compose import compose
+from drl.engine import Engine
+from drl.engine.trace import record
+from drl.training.assembly import assembled, resolve
+
+
+def floor_speed(work, updates_per_step, thread_counts):
+    env = make_env(work.env)
+    env.reset(seed=0)
+    actions = [env.action_space.sample() for _ in range(5000)]
+
+    def play():
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+    step = min(timeit.repeat(play, number=1, repeat=3)) / len(actions)
+    shapes = product_shapes(work)
+    update = min(sum(product_seconds(*shape, n) for shape in shapes) for n in thread_counts)
+    return 1 / (step + updates_per_step * update)
+
+
+def product_shapes(work):
+    traces = []
+
+    def trace_only(_, function, *examples):
+        traces.append(record(function, [torch.tensor(example) for example in examples]))
+
+    settings = {f"agent.{key}": value for key, value in work.ours.items()}
+    settings |= {"agent": work.algorithm, "env": "gym", "num_envs": work.num_envs, "device": "cpu"}
+    original, Engine.update = Engine.update, trace_only
+    try:
+        with assembled(resolve(compose(settings)), lambda: make_env(work.env)):
+            (trace,) = traces
+    finally:
+        Engine.update = original
+    calls = [
+        call for call in trace.calls if call.operator in ("aten.mm.default", "aten.addmm.default")
+    ]
+    return [
+        (*trace.values[call.args[-2]].shape, trace.values[call.args[-1]].shape[1]) for call in calls
+    ]
+
+
+@functools.cache
+def product_seconds(rows, inner, columns, threads):
+    """The faster of torch's two products."""
+    torch.set_num_threads(threads)
+    left, right = torch.randn(rows, inner), torch.randn(columns, inner)
+    onednn = functools.partial(
+        torch.ops.mkldnn._linear_pointwise.default, left, right, None, "none", [], ""
+    )
+    ways = functools.partial(torch.mm, left, right.t()), onednn
+    return min(min(timeit.repeat(way, number=50, repeat=3)) / 50 for way in ways)

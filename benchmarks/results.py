@@ -1,0 +1,82 @@
+"""What the tuned configs learn: each saved policy's mean return over 100 fresh episodes.
+
+python benchmarks/results.py [--jobs 2] [agent/env ...]
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+from common import FIRST_SEED, TRAIN, print_machine, print_table, rounded, timed
+
+TARGETS = {
+    "dqn/cartpole": 475,
+    "reinforce/cartpole": 475,
+    "actor_critic/cartpole": 475,
+    "ppo/cartpole": 475,
+    "dqn/acrobot": -85,
+    "actor_critic/acrobot": -90,
+    "ppo/acrobot": -85,
+    "dqn/mountaincar": -110,
+    "reinforce/lunarlander": 200,
+    "actor_critic/lunarlander": 200,
+    "ppo/lunarlander": 260,
+    "ppo/lunarlander_continuous": 250,
+    "sac/lunarlander_continuous": 250,
+    "ppo/pendulum": -200,
+    "sac/pendulum": -170,
+    "ppo/bipedalwalker": 280,
+}
+
+
+def run(pair, seed, folder):
+    agent, env = pair.split("/")
+    run_dir = Path(folder, f"{agent}_{env}_{seed}")
+    settings = [f"agent={agent}", f"env={env}", f"seed={seed}", "final_eval_episodes=100"]
+    timed([*TRAIN, *settings, "device=cpu", f"run_dir={run_dir}"])
+    summary = json.loads((run_dir / "summary.json").read_text())
+    print(pair, seed, round(summary["eval_return_mean"], 1), file=sys.stderr)
+    return summary
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", nargs="*", default=list(TARGETS))
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    print_machine()
+    rows = []
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
+        jobs = {pair: [pool.submit(run, pair, s, folder) for s in seeds] for pair in options.pairs}
+        for pair, futures in jobs.items():
+            summaries = [future.result() for future in futures]
+            scores = [summary["eval_return_mean"] for summary in summaries]
+            met = f"{sum(score >= TARGETS[pair] for score in scores)} of {len(scores)}"
+            steps, seconds = (
+                median(s[key] for s in summaries) for key in ("steps", "wall_seconds")
+            )
+            rows.append(
+                [
+                    *pair.split("/"),
+                    TARGETS[pair],
+                    met,
+                    rounded(scores, 1),
+                    f"{steps:,.0f}",
+                    f"{seconds:.0f}",
+                ]
+            )
+    print_table(
+        ["agent", "env", "target", "met", f"seeds {seeds[0]} to {seeds[-1]}", "steps", "seconds"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()

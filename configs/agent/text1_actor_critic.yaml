@@ -1,0 +1,20 @@
+# @package _global_
+# The first text's exercise: linear one-step actor-critic.
+defaults:
+  - actor_critic
+  - _self_
+num_envs: 1
+eval_every: 0
+total_episodes: 100
+log_every: 50
+agent:
+  hidden: []
+  optimizer: sgd
+  lr: 0.001
+  critic_lr: 0.01
+  rollout_steps: 1
+  entropy_weight: 0
+  max_grad_norm: null
+  normalize_observations: false
+  normalize_rewards: false
+  normalize_advantages: false

@@ -1,0 +1,16 @@
+# @package _global_
+# The first text's exercise: linear REINFORCE with plain gradient steps.
+defaults:
+  - reinforce
+  - _self_
+num_envs: 1
+eval_every: 0
+total_episodes: 100
+log_every: 50
+agent:
+  hidden: []
+  optimizer: sgd
+  lr: 0.01
+  baseline: false
+  batch_episodes: 1
+  normalize_observations: false

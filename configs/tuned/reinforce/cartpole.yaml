@@ -1,0 +1,7 @@
+# @package _global_
+total_steps: 200_000
+eval_every: 20_000
+eval_episodes: 20
+agent:
+  lr_decay_steps: 200_000
+  lr: 0.005
