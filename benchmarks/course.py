@@ -18,40 +18,18 @@ import drl
 SEEDS = range(FIRST_SEED, FIRST_SEED + 10)
 
 # A greedy policy is tried every `eval_every` steps; solved is the first that gets `stop_return`.
-ROVER = {"agent": "q_learning", "env": "mars_rover", "agent.gamma": 0.9, "stop_return": 100}
-ROVER |= {
-    "agent.epsilon_start": 0.1,
-    "eval_every": 10,
-    "total_steps": 20_000,
-    "env.kwargs.start": 4,
-}
+ROVER = {"agent": "q_learning", "env": "mars_rover", "agent.gamma": 0.9, "agent.epsilon_start": 0.1}
+ROVER |= {"env.kwargs": {"left_reward": 40, "right_reward": 100, "start": 1}}  # Far from the best.
+ROVER |= {"agent.lr": 0.5, "stop_return": 100, "eval_every": 20, "total_steps": 20_000}
 ROOMS = {"agent": "q_learning", "env": "four_rooms", "agent.lr": 0.5, "agent.gamma": 0.95}
 ROOMS |= {"agent.epsilon_start": 0.1, "stop_return": 1, "eval_every": 200, "total_steps": 100_000}
 ROOMS |= {"env.kwargs.max_episode_steps": 200}
-GRID = {
-    "agent": "dqn",
-    "env": "gym",
-    "env.id": "drl/GridWorld-v0",
-    "stop_return": 1,
-    "eval_every": 100,
-}
-GRID |= {
-    "env.kwargs": {"step_reward": 0, "obstacle_reward": 0, "goal_reward": 1},
-    "total_steps": 20_000,
-}
-GRID |= {
-    "agent.n_step": 1,
-    "agent.batch_size": 16,
-    "agent.gamma": 0.9,
-    "agent.learning_starts": 100,
-}
-GRID |= {
-    "agent.dueling": False,
-    "agent.tau": 0.1,
-    "agent.epsilon_end": 1,
-    "agent.hidden": [32],
-    "agent.lr": 0.003,
-}
+# Actions are random, so every variant gets the same data and differs only in how it uses it.
+GRID = {"agent": "dqn", "env": "four_rooms", "stop_return": 1, "eval_every": 250}
+GRID |= {"env.kwargs": {"start": [4, 8], "max_episode_steps": 200}, "total_steps": 20_000}
+GRID |= {"agent.epsilon_end": 1, "agent.n_step": 1, "agent.batch_size": 16, "agent.gamma": 0.9}
+GRID |= {"agent.hidden": [], "agent.dueling": False, "agent.learning_starts": 0}
+GRID |= {"agent.lr": 0.003, "agent.tau": 1}
 STARTS = ([9, 9], [7, 7], [4, 8], [1, 6], [1, 3])
 STAGES = [{"kwargs": {"start": start}, "until_return": 1, "window": 8} for start in STARTS]
 REMEDIES = [
@@ -71,10 +49,10 @@ REMEDIES = [
     ("curriculum", "four rooms", ROOMS, {"env.curriculum": STAGES}),
     ("options", "four rooms", ROOMS, {"agent": "options"}),
     ("Dyna-Q", "four rooms", ROOMS, {"agent": "dyna_q"}),
-    ("replay", "sparse grid, DQN", GRID | {"agent.buffer_size": 8}, {"agent.buffer_size": 20_000}),
+    ("replay", "four rooms, DQN", GRID | {"agent.buffer_size": 8}, {"agent.buffer_size": 20_000}),
     (
         "prioritised replay",
-        "sparse grid, DQN",
+        "four rooms, DQN",
         GRID | {"agent.buffer_size": 20_000},
         {"agent.prioritized": True},
     ),

@@ -24,20 +24,22 @@ def measure(name, options):
     processes, laps = {}, {}
     with contextlib.ExitStack() as stack:
         cold = {**os.environ, "DRL_CACHE_DIR": stack.enter_context(tempfile.TemporaryDirectory())}
-        for key in [(library, n) for library in ["drl", *peers] for n in options.threads]:
-            python = sys.executable if key[0] == "drl" else peers_python()
-            command = [python, HERE / "contender.py", key[0], name, str(key[1]), options.device]
-            pipes = {
-                "stdin": subprocess.PIPE,
-                "stdout": subprocess.PIPE,
-                "text": True,
-                "bufsize": 1,
-            }
-            environment = None if options.warm else cold
-            processes[key] = stack.enter_context(
-                subprocess.Popen(command, env=environment, **pipes)
-            )
-            laps[key] = [json.loads(processes[key].stdout.readline())]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        for library in ["drl", *peers]:
+            python = sys.executable if library == "drl" else peers_python()
+            for threads in options.threads:
+                command = [
+                    python,
+                    HERE / "contender.py",
+                    library,
+                    name,
+                    str(threads),
+                    options.device,
+                ]
+                process = subprocess.Popen(command, env=None if options.warm else cold, **pipes)
+                processes[library, threads] = stack.enter_context(process)
+            for key in [(library, threads) for threads in options.threads]:
+                laps[key] = [json.loads(processes[key].stdout.readline())]
         for _ in range(options.repeats):
             for key, process in processes.items():
                 process.stdin.write("\n")
@@ -70,7 +72,7 @@ def main():
         work, (best, updates) = WORKLOADS[name], measure(name, options)
         results = [best.get(library) for library in ("drl", "sb3", "sbx")]
         ratio = results[0]["speed"] / max(peer["speed"] for peer in results[1:] if peer)
-        has_floor = name in MAIN and options.device == "cpu"
+        has_floor = name in MAIN and not work.run and options.device == "cpu"
         floor = (
             f"{floor_speed(work, updates / work.segment, options.threads):,.0f}"
             if has_floor

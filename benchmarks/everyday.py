@@ -25,7 +25,8 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from peer import LANDER, make_env, make_model
 torch.set_num_threads(1)
 model, observation = make_model("sb3", "dqn", LANDER, 1, {}), numpy.ones(8, "f")
-call = min(timeit.repeat(lambda: model.predict(observation, deterministic=True), number=2000)) / 2000
+predict = lambda: model.predict(observation, deterministic=True)
+call = min(timeit.repeat(predict, number=2000)) / 2000
 envs = make_model("sb3", "ppo", LANDER, 16, {}).env
 began = time.perf_counter()
 lengths = evaluate_policy(model, envs, 160, return_episode_rewards=True, warn=False)[1]

@@ -1,6 +1,7 @@
 """The speed of a workload if it consisted of env steps and its updates' matrix products alone."""
 
 import functools
+import math
 import timeit
 
 import torch
@@ -23,9 +24,8 @@ def floor_speed(work, updates_per_step, thread_counts):
                 env.reset()
 
     step = min(timeit.repeat(play, number=1, repeat=3)) / len(actions)
-    shapes = product_shapes(work)
-    update = min(sum(product_seconds(*shape, n) for shape in shapes) for n in thread_counts)
-    return 1 / (step + updates_per_step * update)
+    operations = sum(2 * math.prod(shape) for shape in product_shapes(work))
+    return 1 / (step + updates_per_step * operations / max(map(peak_flops, thread_counts)))
 
 
 def product_shapes(work):
@@ -51,12 +51,10 @@ def product_shapes(work):
 
 
 @functools.cache
-def product_seconds(rows, inner, columns, threads):
-    """The faster of torch's two products."""
+def peak_flops(threads, size=1024):
+    """The faster of torch's two products, on matrices large enough to hide their overhead."""
     torch.set_num_threads(threads)
-    left, right = torch.randn(rows, inner), torch.randn(columns, inner)
-    onednn = functools.partial(
-        torch.ops.mkldnn._linear_pointwise.default, left, right, None, "none", [], ""
-    )
-    ways = functools.partial(torch.mm, left, right.t()), onednn
-    return min(min(timeit.repeat(way, number=50, repeat=3)) / 50 for way in ways)
+    square = torch.randn(size, size)
+    onednn = torch.ops.mkldnn._linear_pointwise.default
+    ways = lambda: square @ square, lambda: onednn(square, square, None, "none", [], "")
+    return 2 * size**3 / min(min(timeit.repeat(way, number=1, repeat=8)) for way in ways)

@@ -1,4 +1,4 @@
-"""The default LunarLander runs, as whole processes, beside Stable-Baselines3 with RL Zoo's settings.
+"""The default LunarLander runs, as whole processes, beside SB3 with RL Zoo's settings.
 
 python benchmarks/lunarlander.py [--seeds 10] [--peer-seeds 1]
 """

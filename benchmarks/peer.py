@@ -1,5 +1,8 @@
-"""Stable-Baselines3 and SBX. Run as `peer.py <dqn|ppo> <threads> <seed> <steps> <file>`, it trains
-with RL Zoo's LunarLander settings and saves; with `score` in place of threads, it scores the file."""
+"""Stable-Baselines3 and SBX.
+
+`peer.py <dqn|ppo> <threads> <seed> <steps> <file>` trains with RL Zoo's LunarLander settings and
+saves. With `score` in place of the threads, it scores the file.
+"""
 
 import importlib
 import sys

@@ -111,7 +111,8 @@ def checkpoints(folder, options):
         times.append(time.perf_counter())
         parts.agent.load_state_dict(tensor_files.load(path))
         times.append(time.perf_counter())
-    full = f"{path.stat().st_size / 1e6:.0f} MB, saved in {times[1] - times[0]:.2f} s, loaded in {times[2] - times[1]:.2f} s"
+    saving, loading = times[1] - times[0], times[2] - times[1]
+    full = f"{path.stat().st_size / 1e6:.0f} MB, saved in {saving:.2f} s, loaded in {loading:.2f} s"
     return [
         ["checkpoints' share of the default run", f"{sum(spent) / seconds:.1%}"],
         ["a full buffer of 1,000,000 LunarLander transitions", full],

@@ -48,9 +48,8 @@ def main():
     parser.add_argument("pairs", nargs="*", default=list(TARGETS))
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
     print_machine()
     rows = []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:

@@ -115,6 +115,7 @@ MAIN = {
     "dqn": dqn("DQN 64x64, batch 64, update per 4 steps", *_SMALL, 5120),
     "dqn_zoo": dqn("DQN 256x256, batch 128, update per step", [256, 256], 128, 1, 1024),
     "ppo": ppo("PPO 16 x 1,024, minibatch 64, 4 epochs", 16, 1024, 64, 16_384),
+    "ppo_workers": ppo("the same, drl with workers=2", 16, 1024, 64, 16_384, run={"workers": 2}),
     "a2c": Workload("A2C 8 x 5", "actor_critic", LANDER, 8, 15_360, ZOO_A2C, _A2C, ("sb3",)),
     "sac": sac("SAC Pendulum 256x256, batch 256", 256, 256, 512),
 }

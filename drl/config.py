@@ -65,7 +65,7 @@ class RunConfig(Settings):
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
     """Copies of the env that are stepped together."""
     workers: PositiveCount = 1
-    """Processes that share the envs; 1 steps them in this one. It never changes the result."""
+    """Processes that share the envs, this one included. It never changes the result."""
     eval_every: Count = 20_000
     """Steps between the evaluations that choose the saved policy; 0 keeps the last policy."""
     eval_episodes: PositiveCount = 10

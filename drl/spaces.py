@@ -49,6 +49,7 @@ class ObservationCodec:
             self.float_count += 0 if in_bytes else size
         self.dtype = np.dtype(np.uint8 if byte_count else np.float32)
         self.width = 4 * self.float_count + byte_count if byte_count else self.float_count
+        self._shape = space.shape
         self._is_row = not self.parts[0].path and len(self.parts[0].shape) <= 1
 
     def empty(self, count: int) -> np.ndarray:
@@ -69,6 +70,8 @@ class ObservationCodec:
 
     def check_shapes(self, observation: Any) -> None:
         """`write` broadcasts, which would hide a wrong shape."""
+        if self._is_row and getattr(observation, "shape", None) == self._shape:
+            return
         for part in self.parts:
             try:
                 shape = np.shape(leaf(observation, part))

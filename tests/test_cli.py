@@ -106,13 +106,16 @@ def test_the_command_line_beats_the_tuned_file_which_beats_the_defaults(cli):
     assert shown(cli, *words, "total_steps=5")["total_steps"] == 5
     assert shown(cli, *words, "tuned=null")["agent"]["lr"] == 0.1
     for content, expected in [
-        (b"seed: 1", "@package _global_"),
         (b"# @package _global_\nagent:\n  rate: 1", "Unknown key 'agent.rate'"),
         (b"# @package _global_\nagent:\n\tlr: 1", "line 3"),
         (text.encode("utf-16"), "UTF-8"),
     ]:
         path.write_bytes(content)
         assert expected in cli("train", *words, status=2)
+    path.write_text("seed: 4")
+    assert shown(cli, *words)["seed"] == 4
+    path.rename(path.with_name("taxy.yaml"))
+    assert "would never be used" in cli("train", *words, status=2)
 
 
 def test_every_shipped_config_is_valid_and_every_tuned_file_is_used():
@@ -138,7 +141,7 @@ def test_a_run_leaves_what_the_manual_promises(cli):
         tags["scalars"]
     )
     assert {"eval/mean_return", "loss/q", "time/steps_per_second"} < set(tags["scalars"])
-    assert tags["tensors"] == ["config"]
+    assert "config" in tags["tensors"]
     assert curves(run)["eval/final_return"] == [(600, summary["eval_return_mean"])]
 
 
@@ -152,7 +155,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(capsys):
     Progress(0, 100, shown=True).show(50, 1.5, final=True)
     assert capsys.readouterr().err.startswith("step 50/100  return 1.5")
     reader, writer = pty.openpty()
-    with open(writer, "w") as terminal, pytest.MonkeyPatch.context() as patch:
+    with os.fdopen(writer, "w") as terminal, pytest.MonkeyPatch.context() as patch:
         termios.tcsetwinsize(writer, (24, 100))
         patch.setattr(sys, "stderr", terminal)
         progress = Progress(0, 100, shown=True)

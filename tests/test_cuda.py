@@ -37,6 +37,7 @@ def test_captured_updates_match_eager_ones_and_resume_exactly(agent, tuning):
 )
 def test_it_learns_on_the_gpu(agent, cue, answer):
     tuning = {"lr": 0.02 if cue == "large" else 0.003, "lr_decay_steps": 3000}
+    tuning |= {"entropy_weight": 0.3} if cue == "nested" else {}
     options = {"device": "cuda", "compile": True, "total_steps": 3000, "final_eval_episodes": 40}
     run = train(agent, "Match-v0", tuning=tuning, kwargs={"cue": cue, "answer": answer}, **options)
     assert run.summary["eval_return_mean"] >= 0.85

@@ -146,7 +146,12 @@ def test_the_cache_survives_a_kill_a_race_and_damage(tmp_path, monkeypatch):
     monkeypatch.setenv("DRL_CACHE_DIR", str(tmp_path / "cache with späces"))
     command = [sys.executable, "-c", DOUBLE]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as victim:
-        wait_until(lambda: list(native.cache_folder().glob("*/work/*")))
+        wait_until(
+            lambda: (
+                list(native.cache_folder().glob("*/*.log"))
+                and psutil.Process(victim.pid).children()
+            )
+        )
         children = psutil.Process(victim.pid).children(recursive=True)
         victim.kill()
     wait_until(lambda: not any(c.is_running() and c.status() != "zombie" for c in children), 10)

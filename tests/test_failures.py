@@ -38,7 +38,7 @@ from drl.run.checkpoints import list_checkpoints
         ("reward", 1, RunError, "reward is nan at step 153"),
         ("huge", 1, RunError, r"loss/q is (inf|nan) at step 1\d\d"),
         ("raise", 1, ZeroDivisionError, "the toy env broke"),
-        ("raise", 2, WorkerError, r"toy_envs.py[\s\S]*the toy env broke"),
+        ("raise_in_worker", 2, WorkerError, r"toy_envs.py[\s\S]*the toy env broke"),
         ("exit", 2, RunError, "worker 0 died with exit code 7"),
     ],
 )
@@ -61,7 +61,7 @@ def test_a_fault_stops_the_run_and_spares_the_checkpoint(fault, workers, error, 
 
 def test_workers_do_not_outlive_a_killed_run():
     with launch(
-        *arguments(settings("q_learning", kwargs={"delay": 60}, workers=2, run_dir="run"))
+        *arguments(settings("q_learning", kwargs={"delay": 60}, workers=3, run_dir="run"))
     ) as process:
         wait_until(Path("run/episodes.csv").exists)
         workers = psutil.Process(process.pid).children()
@@ -166,6 +166,7 @@ def edit_config(run, change):
         lambda config: config["env"].update(wrappers=[{"target": "pathlib:Path"}]),
         lambda config: config["env"].update(id="planted:Walk-v0"),
         lambda config: config["env"].update(id="run.planted:Walk-v0"),
+        lambda config: config["env"].update(id="run:Walk-v0"),
         lambda config: config["env"].update(id="unittest.__main__:Walk-v0"),
         lambda config: config["agent"].update(target="planted:Agent"),
     ],
@@ -173,10 +174,11 @@ def edit_config(run, change):
 @pytest.mark.parametrize("inside", [True, False])
 def test_a_saved_config_runs_nothing_of_its_own(change, inside, monkeypatch, tmp_path):
     run = train("q_learning", total_steps=9, run_dir="run").dir
-    (run / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for name in ("planted.py", "__init__.py"):
+        (run / name).write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     edit_config(run, change)
     monkeypatch.chdir(run if inside else tmp_path)
-    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    monkeypatch.setattr(sys, "path", ["", str(tmp_path), *sys.path])
     with pytest.raises(ConfigError):
         drl.train(resume=run)
     assert not (tmp_path / "ran").exists()

@@ -77,7 +77,8 @@ def test_nothing_stored_mixes_episodes_though_the_env_reuses_its_array(agent):
 )
 def test_a_cue_is_learnt_in_any_space(agent, cue, answer):
     tuning = {"lr": 0.003 if cue in ("pixels", "nested") else 0.02, "lr_decay_steps": 2000}
-    tuning |= {"reinforce": {"batch_episodes": 24}, "options": {"gamma": 0.5}}.get(agent, {})
+    tuning |= {"reinforce": {"batch_episodes": 12}, "options": {"gamma": 0.5}}.get(agent, {})
+    tuning |= {"entropy_weight": 0.3} if cue == "nested" else {}  # Or it settles on one answer.
     kwargs = {"cue": cue, "answer": answer}
     run = train(
         agent, "Match-v0", tuning=tuning, kwargs=kwargs, total_steps=2000, final_eval_episodes=0

@@ -107,7 +107,7 @@ def test_a_signal_saves_and_the_same_command_carries_on(number, cli):
         output = process.communicate()[0]
     assert process.returncode == 128 + number
     assert "train 'resume=my rün'" in output and "Traceback" not in output
-    assert len(family) == 3 and not any(member.is_running() for member in family)
+    assert len(family) == 2 and not any(member.is_running() for member in family)
     assert 0 < last_state("my rün")["envs"]["steps"] < 600
     cli("train", *command)
     assert_same_run("my rün", drl.train(overrides=options).dir)

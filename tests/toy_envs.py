@@ -1,5 +1,6 @@
 """Tiny environments with known answers, and some that misbehave on purpose."""
 
+import multiprocessing
 import os
 import time
 
@@ -142,9 +143,10 @@ class Walk(gym.Env):
         self.position = int(np.clip(self.position + move, 0, 8))
         observation, reward = self.position, self.position / 8 - self.np_random.random()
         if self.fault and self.age > self.after:
-            if self.fault == "raise":
+            in_worker = bool(multiprocessing.parent_process())
+            if self.fault == "raise" or (self.fault == "raise_in_worker" and in_worker):
                 raise ZeroDivisionError("the toy env broke")
-            if self.fault == "exit":
+            if self.fault == "exit" and in_worker:
                 os._exit(7)
             observation = np.nan if self.fault == "observation" else observation
             noise = int.from_bytes(os.urandom(4)) / 2**32

@@ -1,5 +1,6 @@
 # @package _global_
 # The first text's exercise: linear one-step actor-critic.
+# Positions are standardised, since steps of this size diverge on raw ones.
 defaults:
   - actor_critic
   - _self_
@@ -15,6 +16,5 @@ agent:
   rollout_steps: 1
   entropy_weight: 0
   max_grad_norm: null
-  normalize_observations: false
   normalize_rewards: false
   normalize_advantages: false

@@ -1,5 +1,6 @@
 # @package _global_
 # The first text's exercise: linear REINFORCE with plain gradient steps.
+# Positions are standardised, since steps of this size diverge on raw ones.
 defaults:
   - reinforce
   - _self_
@@ -13,4 +14,3 @@ agent:
   lr: 0.01
   baseline: false
   batch_episodes: 1
-  normalize_observations: false

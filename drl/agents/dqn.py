@@ -89,7 +89,8 @@ class DQN(ReplayAgent):
         return self.config.epsilon(self.steps, self.episodes, self.updates)
 
     def observe(self, transition: Transition) -> Metrics:
-        self.episodes += int(np.count_nonzero(transition.terminated | transition.truncated))
+        if self.config.epsilon_per == "episode":
+            self.episodes += int(np.count_nonzero(transition.terminated | transition.truncated))
         return {**super().observe(transition), "train/epsilon": self.epsilon()}
 
     def update(self) -> Metrics:

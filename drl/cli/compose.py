@@ -6,8 +6,11 @@ from typing import Any
 
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -22,15 +25,41 @@ CONFIGS = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if
 GROUPS = ("agent", "env", "tuned")
 
 
+class _UserFiles(FileConfigSource):
+    """Hydra would miss a `# @package` line behind Windows' byte order mark, and would silently
+    ignore a tuned file that has no such line."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "drl-user"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        result = super().load_config(config_path)
+        path = Path(self.path, self._normalize_file_name(config_path))
+        result.header = self._get_header_dict(path.read_text(encoding="utf-8-sig"))
+        if config_path.startswith("tuned/"):
+            result.header["package"] = "_global_"
+        return result
+
+
+SourcesRegistry.instance().register(_UserFiles)
+
+
 def config_loader(config_dir: str | Path | None = None) -> ConfigLoaderImpl:
     """Unlike `hydra.compose`, this leaves Hydra's global state to the caller's own use."""
     search_path = create_config_search_path(f"file://{CONFIGS}")
-    if config_dir is not None:
-        folder = Path(config_dir).expanduser()
-        if not folder.is_dir():
-            raise ConfigError(f"The config folder {config_dir} does not exist.")
-        search_path.prepend("user", f"file://{folder.absolute()}")
-    return ConfigLoaderImpl(search_path)
+    if config_dir is None:
+        return ConfigLoaderImpl(search_path)
+    folder = Path(config_dir).expanduser()
+    if not any((folder / group).is_dir() for group in GROUPS):
+        raise ConfigError(f"{config_dir} is not a folder with agent/, env/ or tuned/ in it.")
+    search_path.prepend("user", f"{_UserFiles.scheme()}://{folder.absolute()}")
+    loader = ConfigLoaderImpl(search_path)
+    agents, envs = loader.get_group_options("agent"), loader.get_group_options("env")
+    for path in folder.glob("tuned/**/*.y*ml"):
+        if path.parent.name not in agents or path.stem not in envs or path.suffix != ".yaml":
+            raise ConfigError(f"{path} would never be used: it is not tuned/<agent>/<env>.yaml.")
+    return loader
 
 
 def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,10 +77,13 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         chosen = config.hydra.runtime.choices
         values: Any = OmegaConf.to_container(config)
         del values["hydra"]
-        if "tuned" in values:
-            raise ConfigError(f"tuned/{chosen.tuned}.yaml should begin with: # @package _global_")
+        values = _lower_keys(values)
         for group in ("agent", "env"):
-            values.setdefault(group, {}).setdefault("name", chosen[group])
+            if not isinstance(values.setdefault(group, {}), dict):
+                raise ConfigError(
+                    f"In a config, {group} should hold settings, not {values[group]}."
+                )
+            values[group].setdefault("name", chosen[group])
         # Interpolations see the overrides. Paths come last because they are taken as typed.
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
         merged = OmegaConf.create(apply(values, overrides), flags={"allow_objects": True})
@@ -69,6 +101,17 @@ def tuned_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
     choices = {key: overrides[key] for key in (*GROUPS, "config_dir") if key in overrides}
     tuned, plain = flatten(compose(choices)), flatten(compose({**choices, "tuned": None}))
     return apply({}, {key: value for key, value in tuned.items() if plain.get(key, ...) != value})
+
+
+def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:
+    """Later files win, as they would have if their keys had matched in case."""
+    lowered: dict[Any, Any] = {}
+    for key, value in values.items():
+        name = str(key).lower()
+        if name in ("agent", "env") and isinstance(value, dict):
+            value = lowered.get(name, {}) | _lower_keys(value)
+        lowered[name] = value
+    return lowered
 
 
 def _choose(loader: ConfigLoaderImpl, group: str, name: Any) -> str | None:

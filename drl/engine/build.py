@@ -24,6 +24,7 @@ def build(program_path: str, library_path: str, threads: int) -> None:
         "aot_inductor.precompile_headers": False,  # Each build starts from an empty folder.
         "compile_threads": 1,
         "cpp.threads": threads,
+        "cpp.use_decompose_tanh": True,  # Through exp: faster, and as exact in absolute terms.
         "cpp.vec_isa_ok": True,  # Trust the CPU's flags; probing them compiles for seconds.
         "fallback_random": True,  # Draw from torch's generator, which checkpoints save.
     }
@@ -57,7 +58,7 @@ def use_product_kernels() -> None:
         return choices[0].output_node()
 
     def flags(*args: Any, **kwargs: Any) -> Any:
-        # Otherwise GCC writes the kernels' accumulators to memory on every pass: three times slower.
+        # Otherwise GCC stores the kernels' accumulators on every pass: three times slower.
         result: Any = usual_flags(*args, **kwargs)
         if cpp_builder.is_gcc():
             compiler_flags = result[0] if isinstance(result, tuple) else result

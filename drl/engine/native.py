@@ -7,6 +7,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -70,29 +71,35 @@ def _cpu() -> str:
 
 
 def _build(text: str, folder: Path) -> Path:
-    work, program, library = folder / "work", folder / "program.py", folder / "work" / "step.so"
-    program.write_text(text)
     for products in ("kernels", "plain"):
-        shutil.rmtree(work, ignore_errors=True)  # A killed build leaves it behind.
-        work.mkdir()
-        arguments = [program, library, str(torch.get_num_threads()), products]
-        with (
-            (folder / f"{products}.log").open("w") as log,
-            subprocess.Popen(
-                [sys.executable, "-P", _BUILDER, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                cwd=work,
-                env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(work)},
-                start_new_session=True,
-            ) as builder,
-        ):
-            status = builder.wait()
-        if status == 0:
-            library = library.replace(folder / _checksum_name(library))
-            shutil.rmtree(work)
-            return library
+        log = folder / f"{products}.log"
+        # Inductor does not quote paths, so it is shown none that could have a space in it.
+        with tempfile.TemporaryDirectory(prefix="drl-build-") as scratch:
+            work = Path(scratch)
+            (work / "torch").symlink_to(Path(torch.__file__).parent)
+            (work / "program.py").write_text(text)
+            status = _run_builder(work, products, log)
+            if status == 0:
+                arriving = Path(shutil.copyfile(work / "step.so", folder / "arriving"))
+                return arriving.replace(folder / _checksum_name(arriving))
         if status < 0:  # Killed from outside, which says nothing about the kernels.
             break
-    raise CannotCompile(f"the build failed (see {log.name})")
+    raise CannotCompile(f"the build failed (see {log})")
+
+
+def _run_builder(work: Path, products: str, log: Path) -> int:
+    arguments = [work / "program.py", work / "step.so", str(torch.get_num_threads()), products]
+    path = os.pathsep.join([str(work), *filter(None, [os.environ.get("PYTHONPATH")])])
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            [sys.executable, "-P", _BUILDER, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            cwd=work,
+            env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(work / "cache"), "PYTHONPATH": path},
+            start_new_session=True,
+        ) as builder,
+    ):
+        return builder.wait()

@@ -60,7 +60,7 @@ class Envs:
             raise RunError(f"The agent's action is not finite at step {self.steps}.")
         successors, rewards, endings = self._group.step(self.action_codec.decode(actions))
         self.steps += self.count
-        reward = np.array(rewards, np.float64).reshape(self.count)
+        reward = np.array(rewards)
         self._returns += reward
         if self._keeps_history:
             self._history.append(actions.copy())

@@ -32,13 +32,13 @@ class Group:
             self._envs[index], self._stages[index] = self._make(stage), stage
         return self._pack(self._envs[index].reset(seed=seed)[0])
 
-    def step(self, actions: Sequence[Any]) -> tuple[np.ndarray, list[Any], list[Ending]]:
+    def step(self, actions: Sequence[Any]) -> tuple[np.ndarray, list[float], list[Ending]]:
         rows, write = self._codec.empty(len(actions)), self._codec.write
         rewards, endings = [], []
         for index, env in self._envs.items():
             observation, reward, terminated, truncated, _ = env.step(actions[index])
             write(rows, index, observation)
-            rewards.append(reward)
+            rewards.append(float(reward))
             if terminated or truncated:
                 endings.append((index, terminated, truncated, own_score(env)))
         return rows, rewards, endings

@@ -2,8 +2,8 @@
 num_envs: 16
 total_steps: 3_000_000
 eval_every: 100_000
-eval_episodes: 25
-stop_return: 235
+eval_episodes: 32
+stop_return: 240
 checkpoint_every: 200_000
 agent:
   rollout_steps: 64
