@@ -140,8 +140,8 @@ class ActionCodec:
         if isinstance(space, spaces.Box):
             self.low, self.high = space.low.ravel(), space.high.ravel()
             bounded = np.isfinite(self.low) & np.isfinite(self.high)
-            low = np.where(bounded, self.low, -1).astype(np.float64)
-            high = np.where(bounded, self.high, 1).astype(np.float64)
+            low = np.where(bounded, self.low.astype(float), -1)
+            high = np.where(bounded, self.high.astype(float), 1)
             self.middle, self.radius = (high + low) / 2, (high - low) / 2
             self.kind = "Box" if bounded.all() else "unbounded Box"
             self.shape = self.low.shape

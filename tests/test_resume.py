@@ -71,7 +71,7 @@ def test_every_shipped_env_resumes_exactly(env, capsys):
 
 
 def test_a_curriculum_and_shaping_survive_a_resume():
-    stages = [{"kwargs": {"start": [4, y]}, "until_return": 0, "window": 5} for y in (3, 2, 1)]
+    stages = [{"kwargs": {"start": [4, y]}, "until_return": 0, "window": 15} for y in (3, 2, 1)]
     options = {
         "env.curriculum": stages,
         "env.shaping": "drl.envs.course.shaping:GoalDistance",

@@ -1,6 +1,6 @@
 """Deep Q-learning (Mnih et al., 2015): regress Q(s, a) onto r + gamma * max Q_target(s', .)."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pydantic
@@ -12,7 +12,7 @@ from drl.agents.off_policy import ReplayAgent, ReplaySettings
 from drl.learning import schedules
 from drl.learning.exploration import EpsilonGreedy, EpsilonSettings
 from drl.learning.losses import difference, huber, pick
-from drl.learning.networks import QNetwork
+from drl.learning.networks import Form, QNetwork
 from drl.learning.optimizer import Optimizer, TargetNetwork
 from drl.learning.replay import Experience, PrioritizedReplay, Replay
 from drl.learning.transition import Transition
@@ -45,6 +45,10 @@ class DQNSettings(EpsilonSettings, ReplaySettings):
     priority_beta_steps: PositiveCount = 100_000
     """Steps over which the correction rises to 1."""
 
+    @property
+    def form(self) -> Form:
+        return "dueling" if self.dueling else "action_input" if self.action_input else "plain"
+
     @pydantic.model_validator(mode="after")
     def _one_form(self) -> Self:
         if self.action_input and self.dueling:
@@ -61,14 +65,18 @@ class DQN(ReplayAgent):
     def __init__(self, config: DQNSettings, setup: Setup) -> None:
         super().__init__(config, setup)
         self.episodes = 0
-        spaces = setup.observations, setup.actions
-        form: Any = (
-            "dueling" if config.dueling else "action_input" if config.action_input else "plain"
+        self.policy = QNetwork(
+            setup.observations, setup.actions, *config.architecture, config.form, config.value_scale
         )
-        self.policy = QNetwork(*spaces, *config.architecture, form, config.value_scale)
         self.target = TargetNetwork(self.policy)
         self.optimizer = Optimizer(self.policy, max_grad_norm=config.max_grad_norm)
-        storage = *spaces, setup.num_envs, config.buffer_size, config.n_step
+        storage = (
+            setup.observations,
+            setup.actions,
+            setup.num_envs,
+            config.buffer_size,
+            config.n_step,
+        )
         self.replay = (
             PrioritizedReplay(*storage, config.priority_alpha)
             if config.prioritized

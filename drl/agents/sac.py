@@ -35,8 +35,7 @@ class SAC(ReplayAgent):
 
     def __init__(self, config: SACSettings, setup: Setup) -> None:
         super().__init__(config, setup)
-        spaces = setup.observations, setup.actions
-        self.policy = SquashedActor(*spaces, *config.architecture)
+        self.policy = SquashedActor(setup.observations, setup.actions, *config.architecture)
         self.critics = TwinCritic(
             self.policy.encoder, config.hidden, config.activation, self.policy.size
         )
@@ -45,7 +44,9 @@ class SAC(ReplayAgent):
         self.actor_optimizer = Optimizer(self.policy, max_grad_norm=config.max_grad_norm)
         self.critic_optimizer = Optimizer(self.critics, max_grad_norm=config.max_grad_norm)
         self.alpha_optimizer = Optimizer(self.log_alpha)
-        self.replay = Replay(*spaces, setup.num_envs, config.buffer_size, config.n_step)
+        self.replay = Replay(
+            setup.observations, setup.actions, setup.num_envs, config.buffer_size, config.n_step
+        )
         self._sample = setup.engine.inference(self.policy.sample)
         indices = np.zeros(config.batch_size, np.int64)
         noise = np.zeros((2, config.batch_size, self.policy.size), np.float32)

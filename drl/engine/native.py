@@ -88,7 +88,12 @@ def _build(text: str, folder: Path) -> Path:
 
 
 def _run_builder(work: Path, products: str, log: Path) -> int:
-    arguments = [work / "program.py", work / "step.so", str(torch.get_num_threads()), products]
+    arguments: list[str | Path] = [
+        work / "program.py",
+        work / "step.so",
+        str(torch.get_num_threads()),
+        products,
+    ]
     path = os.pathsep.join([str(work), *filter(None, [os.environ.get("PYTHONPATH")])])
     with (
         log.open("w") as output,

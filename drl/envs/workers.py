@@ -53,7 +53,8 @@ class Workers:
             self._send(worker, "step", actions[span])
         own = self._own.step(actions[self._spans[-1]])
         parts = [*map(self._receive, range(len(self._pipes))), own]
-        rewards, endings = [], []
+        rewards: list[float] = []
+        endings = []
         for span, part in zip(self._spans, parts, strict=True):
             rewards += part[1]
             endings += [(span.start + index, *rest) for index, *rest in part[2]]

@@ -14,6 +14,7 @@ from drl.learning.stateful import Stateful
 from drl.spaces import ActionCodec, ObservationCodec
 
 Activation = Literal["relu", "tanh"]
+Form = Literal["plain", "dueling", "action_input"]
 
 
 class PolicyNetwork(Stateful):
@@ -69,7 +70,7 @@ class QNetwork(PolicyNetwork):
         hidden: Sequence[int],
         activation: Activation = "relu",
         spread: float | None = 1.0,
-        form: Literal["plain", "dueling", "action_input"] = "plain",
+        form: Form = "plain",
         value_scale: float = 1.0,
     ) -> None:
         super().__init__(

@@ -46,7 +46,7 @@ def play(run: str | Path, env: EnvFactory | None = None, **settings: Any) -> Pat
                 return None
             rate = video.frame_rate(shown)
             data = video.encode_image(frames, "gif", rate) if kind == ".gif" else _mp4(frames, rate)
-            return write_output(config.out, data)
+    return write_output(config.out, data) if config.out else None
 
 
 def _mp4(frames: Iterator[np.ndarray], rate: int) -> bytes:
