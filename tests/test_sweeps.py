@@ -66,6 +66,11 @@ def test_failed_jobs_are_named_and_the_others_finish(cli):
     assert len(list(Path("runs").glob("*/*/summary.json"))) == 2
 
 
+def test_a_sweep_that_cannot_start_leaves_no_folder(cli):
+    assert "Unknown key" in cli("train", "-m", "seed=0,1", "gama=1", "run_dir=sweep", status=1)
+    assert not Path("sweep").exists()
+
+
 def interrupt_run(monkeypatch, number):
     """Crash the n-th run from now half-way. Returns the list of runs that get trained."""
     trained, do_jobs = [], Trainer._do_due_jobs

@@ -1,6 +1,5 @@
 """The `drl` command."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from drl import __version__
 from drl.cli.commands import COMMANDS
 from drl.cli.help import OVERVIEW
 from drl.errors import ConfigError, DrlError, Interrupted, unknown
+from drl.garbage import collect_rarely
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,10 +37,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run_process(arguments: Sequence[str] | None = None) -> None:
     """`main`, for a process that does nothing else."""
-    # Importing torch makes a million lasting objects. Scanning them for garbage, then and again
-    # at exit, takes half a second.
-    gc.set_threshold(100_000, 50, 100)
+    collect_rarely()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    status = main(arguments)
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main(arguments))

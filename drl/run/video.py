@@ -10,6 +10,7 @@ import numpy as np
 from drl.envs.make import Env, EnvMaker
 from drl.errors import ConfigError
 
+_LONGEST_CLIP = 1000  # Steps.
 _FASTEST_GIF = 25  # Frames per second; browsers slow down what is much faster.
 
 
@@ -30,6 +31,13 @@ def frames(env: Env, policy: Callable[[Any], Any], seeds: Sequence[int]) -> Iter
             observation, _, terminated, truncated, _ = env.step(policy(observation))
             ended = terminated or truncated
         yield env.render() if env.render_mode != "human" else None
+
+
+def clip(maker: EnvMaker, policy: Callable[[Any], Any], seeds: Sequence[int]) -> bytes:
+    """A GIF that is short enough for TensorBoard."""
+    with rendering_task(maker, "rgb_array") as env:
+        shown = itertools.islice(frames(env, policy, seeds), _LONGEST_CLIP)
+        return encode_image(shown, "gif", frame_rate(env))
 
 
 def frame_rate(env: Env) -> int:

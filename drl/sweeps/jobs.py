@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from drl.errors import DrlError, Interrupted
+from drl.garbage import collect_rarely
 from drl.run import folder
 from drl.run.progress import notify
 
@@ -45,10 +46,11 @@ class Outcome:
 
 def run_job(job: Job, launcher_pid: int | None) -> Outcome:
     """Never raises for a failed run, so that the others go on."""
-    from drl.api import train_composed
-
     if launcher_pid is not None and launcher_pid != os.getpid():
+        collect_rarely()
         threading.Thread(target=_stop_after, args=(launcher_pid,), daemon=True).start()
+    from drl.api import train_composed  # Here, so that the launching process needs no torch.
+
     os.chdir(job.project)
     try:
         run = train_composed(

@@ -20,6 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from drl.cli.compose import config_loader
 from drl.errors import ConfigError, unknown
 from drl.extras import missing_extra
+from drl.run.files import reporting_write_errors
 from drl.sweeps.jobs import Job, Outcome, run_job
 
 _EXTRAS = {"joblib": "sweep", "ray": "ray", "submitit_local": "slurm", "submitit_slurm": "slurm"}
@@ -50,6 +51,8 @@ class Launcher:
     def run(self, jobs: Sequence[Job], folder: Path) -> list[Outcome]:
         if not jobs:
             return []
+        with reporting_write_errors(folder):
+            folder.mkdir(parents=True, exist_ok=True)
         self._config.hydra.sweep.dir = str(folder.absolute() / ".launcher").replace("${", r"\${")
         on_this_machine = self.name in ("joblib", "submitit_local")
         task = functools.partial(_task, jobs, os.getpid() if on_this_machine else None)
@@ -57,6 +60,9 @@ class Launcher:
         with self._ray_kept_local(), _logging_restored():
             launcher = Plugins.instance().instantiate_launcher(context, task, self._config)
             results = launcher.launch([[f"job={i}"] for i in range(len(jobs))], initial_job_idx=0)
+        with contextlib.suppress(OSError):  # Only if empty, as when no job could start.
+            (folder / ".launcher").rmdir()
+            folder.rmdir()
         return [result.return_value for result in results]
 
     @contextlib.contextmanager

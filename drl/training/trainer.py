@@ -1,8 +1,5 @@
 """Drives the loop and, at their intervals, logs, evaluates and saves."""
 
-import importlib.metadata
-import itertools
-import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,9 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from drl import __version__
 from drl.errors import Interrupted, RunError
-from drl.evaluation import episode_seeds, play_episodes, solved_return
+from drl.evaluation import episode_seeds, play_episodes
 from drl.learning.tables import QTable
 from drl.loop import interact
 from drl.run import folder, policy, tensor_files, video
@@ -25,9 +21,8 @@ from drl.run.progress import Progress, notify
 from drl.training.assembly import Parts
 from drl.training.curves import Curves
 from drl.training.signals import StopNow, StopSignals
+from drl.training.summary import summarize
 from drl.training.table_watch import TableWatch
-
-_LONGEST_CLIP = 1000  # Steps.
 
 
 @dataclass(frozen=True)
@@ -163,15 +158,9 @@ class Trainer:
 
     def _record_clip(self) -> None:
         actor = policy.Policy(self.agent.policy, self.greedy)
-        with (
-            torch.random.fork_rng([]),
-            self.signals.immediate(),
-            video.rendering_task(self.parts.maker, "rgb_array") as env,
-        ):
-            frames = video.frames(env, actor, episode_seeds(self.config.seed, "video", 1))
-            clip = video.encode_image(
-                itertools.islice(frames, _LONGEST_CLIP), "gif", video.frame_rate(env)
-            )
+        seeds = episode_seeds(self.config.seed, "video", 1)
+        with torch.random.fork_rng([]), self.signals.immediate():
+            clip = video.clip(self.parts.maker, actor, seeds)
         self.logs.add_image(self.envs.steps, "eval/clip", clip)
         self.last["video"] = self.envs.steps
 
@@ -237,25 +226,7 @@ class Trainer:
         if self.table:
             self.picture = self.table.policy_text()
             self.logs.add_image(steps, "values", video.encode_image([self.table.heat_map()], "png"))
-        seconds = time.monotonic() - self.began
-        packages = ("torch", "gymnasium", "numpy")
-        summary = {
-            "steps": steps,
-            "episodes": self.envs.episodes,
-            "wall_seconds": seconds,
-            "steps_per_second": steps / seconds,
-            "eval_return_mean": None if returns is None else float(returns.mean()),
-            "eval_return_std": None if returns is None else float(returns.std()),
-            "eval_episodes": count,
-            "solved_return": solved_return(self.parts.maker),
-            "policy_step": self.best["step"] if self.best else steps,
-            "device": self.parts.engine.device.type,
-            "compiled": self.parts.engine.compiled,
-            "versions": {
-                "drl": __version__,
-                "python": platform.python_version(),
-                **{name: importlib.metadata.version(name) for name in packages},
-            },
-        }
+        policy_step = self.best["step"] if self.best else steps
+        summary = summarize(self.parts, time.monotonic() - self.began, returns, policy_step)
         folder.write_summary(self.run, summary)
         return summary

@@ -1,0 +1,47 @@
+format_version: 1
+agent:
+  name: dyna_q
+  target: drl.agents.dyna_q:DynaQ
+  gamma: 0.99
+  lr: 0.1
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  epsilon_start: 1.0
+  epsilon_end: 0.05
+  epsilon_decay: linear
+  epsilon_per: step
+  epsilon_duration: 15000
+  epsilon_factor: 0.995
+  exploration: epsilon_greedy
+  uncertainty: 1.0
+  bootstrap: max
+  planning_steps: 10
+env:
+  name: mars_rover
+  id: drl/MarsRover-v0
+  kwargs:
+    max_episode_steps: 12
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: 10000
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 30
+eval_episodes: 1
+final_eval_episodes: 2
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

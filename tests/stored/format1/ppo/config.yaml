@@ -1,0 +1,54 @@
+format_version: 1
+agent:
+  name: ppo
+  target: drl.agents.ppo:PPO
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 4
+  activation: tanh
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: 0.5
+  critic_lr: null
+  optimizer: adam
+  entropy_weight: 0.01
+  normalize_advantages: true
+  log_std: 0.0
+  rollout_steps: 32
+  gae_lambda: 0.95
+  normalize_rewards: true
+  batch_size: 256
+  epochs: 8
+  clip: 0.2
+env:
+  name: point_goal
+  id: drl/PointGoal-v0
+  kwargs:
+    max_episode_steps: 12
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: 10000
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 30
+eval_episodes: 1
+final_eval_episodes: 2
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

@@ -1,0 +1,50 @@
+format_version: 1
+agent:
+  name: reinforce
+  target: drl.agents.reinforce:Reinforce
+  gamma: 0.99
+  lr: 0.003
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 4
+  activation: tanh
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: null
+  critic_lr: 0.01
+  optimizer: adam
+  entropy_weight: 0.0
+  normalize_advantages: true
+  log_std: 0.0
+  batch_episodes: 1
+  baseline: true
+env:
+  name: cartpole
+  id: CartPole-v1
+  kwargs:
+    max_episode_steps: 12
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: 10000
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 30
+eval_episodes: 1
+final_eval_episodes: 2
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null
