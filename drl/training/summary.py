@@ -14,7 +14,7 @@ from drl.training.assembly import Parts
 def summarize(
     parts: Parts, seconds: float, returns: np.ndarray | None, policy_step: int
 ) -> dict[str, Any]:
-    """`returns` are the saved policy's, on episodes that played no part in choosing it."""
+    """`returns` come from episodes that played no part in choosing the policy."""
     packages = ("torch", "gymnasium", "numpy")
     return {
         "steps": parts.envs.steps,
