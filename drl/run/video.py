@@ -37,7 +37,8 @@ def clip(maker: EnvMaker, policy: Callable[[Any], Any], seeds: Sequence[int]) ->
     """A GIF that is short enough for TensorBoard."""
     with rendering_task(maker, "rgb_array") as env:
         shown = itertools.islice(frames(env, policy, seeds), _LONGEST_CLIP)
-        return encode_image(shown, "gif", frame_rate(env))
+        gif = encode_image(shown, "gif", frame_rate(env))
+    return gif
 
 
 def frame_rate(env: Env) -> int:
