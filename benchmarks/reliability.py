@@ -120,13 +120,15 @@ def checkpoints(folder, options):
 
 
 def long_run(folder, options):
-    steps, points = 10 * resolve(compose({})).total_steps, []
+    steps, points = 10 * resolve(compose({"agent": options.agent})).total_steps, []
 
     def watch(report):
         if speed := report.metrics.get("time/steps_per_second"):
             points.append((psutil.Process().memory_info().rss / 2**20, 1 / speed))
 
-    drl.train(total_steps=steps, run_dir=folder / "long", progress=False, callback=watch)
+    drl.train(
+        options.agent, total_steps=steps, run_dir=folder / "long", progress=False, callback=watch
+    )
     tenths = [points[i * len(points) // 10 : (i + 1) * len(points) // 10] for i in range(10)]
     return [
         [
@@ -145,6 +147,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--agent", default="dqn", help="for the long run")
     options = parser.parse_args()
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
