@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import platform
+import time
 
 
 def collect_rarely() -> None:
@@ -13,8 +14,20 @@ def collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def release_freed_memory() -> None:
-    """glibc fails to reuse the large aligned blocks that torch frees, and keeps them: megabytes
-    for each of PPO's rollouts."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+class Housekeeper:
+    """Call it often. Now and then it frees what would otherwise pile up over a long run."""
+
+    def __init__(self) -> None:
+        self._trimmed = self._collected = time.monotonic()
+
+    def __call__(self) -> None:
+        now = time.monotonic()
+        # Closed Box2D envs are cycles, and a steady loop allocates too little to set off a scan.
+        if now - self._collected > 15:
+            self._collected = now
+            gc.collect()
+        # glibc fails to reuse the large aligned blocks that torch frees: megabytes each rollout.
+        if now - self._trimmed > 1:
+            self._trimmed = now
+            if platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)

@@ -1,7 +1,8 @@
 """Gymnasium spaces as arrays, so that agents and buffers handle one layout for all of them."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -54,6 +55,12 @@ class ObservationCodec:
 
     def empty(self, count: int) -> np.ndarray:
         return np.empty((count, self.width), self.dtype)
+
+    def writer(self, rows: np.ndarray) -> Callable[[int, Any], None]:
+        """`write` for many observations, without a Python call for each in the usual spaces."""
+        if self._is_row:
+            return (rows if self._shape else rows[:, 0]).__setitem__
+        return functools.partial(self.write, rows)
 
     def write(self, rows: np.ndarray, index: int, observation: Any) -> None:
         if self._is_row:

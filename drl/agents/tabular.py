@@ -58,7 +58,8 @@ class TableAgent(Agent):
         raise NotImplementedError
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        return np.array([self.choose(*pair) for pair in enumerate(self.states(observations))])
+        states = self.states(observations)
+        return np.array(list(map(self.choose, range(len(states)), states)))
 
     def observe(self, transition: Transition) -> Metrics | None:
         config = self.config
@@ -68,7 +69,7 @@ class TableAgent(Agent):
         for step in zip(range(len(actions)), *columns, self.states(successors), *ends, strict=True):
             self.learn(*step)
         self.steps += len(actions)
-        self.episodes += sum(map(max, *ends))
+        self.episodes += int(np.count_nonzero(terminated | truncated))
         self.lr = config.lr * config.lr_factor(self.steps)
         if config.exploration != "epsilon_greedy":
             return None

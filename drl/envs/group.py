@@ -23,6 +23,7 @@ class Group:
         self._make, self._codec, self._remake = make, codec, remake
         self._envs: dict[int, Env] = {}
         self._stages: dict[int, int] = {}
+        self._wrapped = False
 
     def start(self, index: int, seed: int, stage: int) -> np.ndarray:
         """Begin an episode; returns its packed first observation."""
@@ -30,17 +31,20 @@ class Group:
             if index in self._envs:
                 self._envs[index].close()
             self._envs[index], self._stages[index] = self._make(stage), stage
+            self._wrapped = own_score(self._envs[index]) is not None
         return self._pack(self._envs[index].reset(seed=seed)[0])
 
     def step(self, actions: Sequence[Any]) -> tuple[np.ndarray, list[float], list[Ending]]:
-        rows, write = self._codec.empty(len(actions)), self._codec.write
-        rewards, endings = [], []
+        rows = self._codec.empty(len(actions))
+        write, rewards, endings = self._codec.writer(rows), [], []
         for index, env in self._envs.items():
             observation, reward, terminated, truncated, _ = env.step(actions[index])
-            write(rows, index, observation)
+            write(index, observation)
             rewards.append(float(reward))
             if terminated or truncated:
-                endings.append((index, terminated, truncated, own_score(env)))
+                endings.append(
+                    (index, terminated, truncated, own_score(env) if self._wrapped else None)
+                )
         return rows, rewards, endings
 
     def replay(self, index: int, actions: Sequence[Any]) -> tuple[np.ndarray, float] | None:

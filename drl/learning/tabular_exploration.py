@@ -35,6 +35,8 @@ class Explorer(Stateful):
             self.counts[state, choice] += 1
             return choice
         if self.rng.random() < self.epsilon:
+            if -math.inf not in values:
+                return self.rng.choice(range(len(values)))
             return self.rng.choice([i for i, value in enumerate(values) if value > -math.inf])
         return self.best(values)
 

@@ -11,7 +11,7 @@ import torch
 
 from drl.errors import Interrupted, RunError
 from drl.evaluation import episode_seeds, play_episodes
-from drl.garbage import release_freed_memory
+from drl.garbage import Housekeeper
 from drl.learning.tables import QTable
 from drl.loop import interact
 from drl.run import folder, policy, tensor_files, video
@@ -55,7 +55,8 @@ class Trainer:
         self.picture: str | None = None
         if isinstance(self.agent.policy, QTable):
             self.table = TableWatch(self.agent.policy, parts.maker, self.agent.config.gamma)
-        self.began = self.tidied = time.monotonic()
+        self.keep_house = Housekeeper()
+        self.began = time.monotonic()
         self.timed = (self.began, 0)
 
     def train(self) -> dict[str, Any]:
@@ -120,9 +121,7 @@ class Trainer:
         self._log(point, with_curves=self.envs.steps >= self._due_at("log"))
         if self.envs.steps >= self._due_at("checkpoint"):
             self._save()
-        if time.monotonic() - self.tidied > 1:
-            release_freed_memory()
-            self.tidied = time.monotonic()
+        self.keep_house()
 
     def _log(self, point: dict[str, float], with_curves: bool) -> None:
         steps, now = self.envs.steps, time.monotonic()
