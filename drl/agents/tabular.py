@@ -5,7 +5,7 @@
 Q-learning, SARSA and Expected SARSA differ only in the bootstrap.
 """
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -38,8 +38,10 @@ class TableAgent(Agent):
         super().__init__(config, setup)
         self.policy = table
         self._q = table.values.numpy()
+        self._cells: Any = self._q.data  # A memoryview reaches single entries faster.
         self.explorer = Explorer(config, self._q.shape, setup.seed)
         self.episodes, self.lr = 0, config.lr
+        self._acted_from: list[int] = []
         self._states, self._choose = table.states, self.explorer.choose
 
     def choose(self, env: int, state: int) -> int:
@@ -58,14 +60,14 @@ class TableAgent(Agent):
         raise NotImplementedError
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        states = self.states(observations)
-        return np.array(list(map(self.choose, range(len(states)), states)))
+        self._acted_from[:] = self.states(observations)
+        return np.array(list(map(self.choose, range(len(observations)), self._acted_from)))
 
     def observe(self, transition: Transition) -> Metrics | None:
         config = self.config
-        observations, actions, rewards, successors, terminated, truncated = transition
+        _, actions, rewards, successors, terminated, truncated = transition
         ends = terminated.tolist(), truncated.tolist()
-        columns = self.states(observations), actions.tolist(), rewards.tolist()
+        columns = self._acted_from, actions.tolist(), rewards.tolist()
         for step in zip(range(len(actions)), *columns, self.states(successors), *ends, strict=True):
             self.learn(*step)
         self.steps += len(actions)
@@ -84,8 +86,8 @@ class TableAgent(Agent):
             raise RunError(f"An observation is outside {space} at step {self.steps}.") from None
 
     def move_towards(self, state: int, column: int, target: float) -> None:
-        value = self._q.item(state, column)
-        self._q[state, column] = value + self.lr * (target - value)
+        value = self._cells[state, column]
+        self._cells[state, column] = value + self.lr * (target - value)
 
 
 class Tabular(TableAgent):

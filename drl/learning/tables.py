@@ -33,7 +33,7 @@ class QTable(PolicyNetwork):
 
     def states(self, rows: np.ndarray) -> list[int]:
         """The row numbers of packed observations. Raises `ValueError` for one outside the space."""
-        entries = rows.astype(np.int64) - self._starts
+        entries = np.subtract(rows, self._starts, dtype=np.int64, casting="unsafe")
         return np.ravel_multi_index(entries.T, self._sizes).tolist()  # type: ignore[call-overload]
 
     def action_values(self, states: Tensor) -> Tensor:
