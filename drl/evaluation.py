@@ -32,7 +32,9 @@ def play_episodes(
     returns, lengths = [0.0] * len(seeds), [0] * len(seeds)
     rows, waiting = codec.empty(width), iter(range(len(seeds)))
     with contextlib.ExitStack() as stack:
-        envs = [stack.enter_context(maker.finite_task()) for _ in range(width)]
+        # One stack for each slot, so that an env that is replaced is let go at once.
+        owners = [stack.enter_context(contextlib.ExitStack()) for _ in range(width)]
+        envs = [owner.enter_context(maker.finite_task()) for owner in owners]
         playing: dict[int, int] = {}
 
         def begin_next(slot: int) -> None:
@@ -40,8 +42,8 @@ def play_episodes(
                 del playing[slot]
                 return
             if maker.config.remake_each_episode and slot in playing:
-                envs[slot].close()
-                envs[slot] = stack.enter_context(maker.finite_task())
+                owners[slot].close()
+                envs[slot] = owners[slot].enter_context(maker.finite_task())
             playing[slot] = episode
             codec.write(rows, slot, envs[slot].reset(seed=seeds[episode])[0])
 

@@ -5,6 +5,7 @@
 Q-learning, SARSA and Expected SARSA differ only in the bootstrap.
 """
 
+from abc import abstractmethod
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -44,9 +45,11 @@ class TableAgent(Agent):
         self._acted_from: list[int] = []
         self._states, self._choose = table.states, self.explorer.choose
 
+    @abstractmethod
     def choose(self, env: int, state: int) -> int:
-        raise NotImplementedError
+        """An exploring action for one env."""
 
+    @abstractmethod
     def learn(
         self,
         env: int,
@@ -57,7 +60,7 @@ class TableAgent(Agent):
         terminated: bool,
         truncated: bool,
     ) -> None:
-        raise NotImplementedError
+        """Update the table from one env's step."""
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         self._acted_from[:] = self.states(observations)

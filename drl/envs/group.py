@@ -92,8 +92,4 @@ class Group:
 
 
 def own_score(env: Env) -> float | None:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, OwnScore):
-            return env.score
-        env = env.env
-    return None
+    return next((layer.score for layer in layers(env) if isinstance(layer, OwnScore)), None)
