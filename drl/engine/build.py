@@ -1,6 +1,7 @@
-"""The compiler's process: `python build.py <program.py> <library.so> <threads> <kernels|plain>`.
+"""The compiler's process: `python build.py <program.py> <library.so> <threads> <tuned|plain>`.
 
-It runs apart from training so that the compiler's imports and memory end with the build.
+It runs apart from training so that the compiler's imports and memory end with the build. A tuned
+build changes Inductor's internals. If a later torch breaks that, the plain build is used.
 """
 
 import os
@@ -13,6 +14,8 @@ from typing import Any
 import torch
 from torch._inductor import aot_compile
 from torch.fx.experimental.proxy_tensor import make_fx
+
+_LONG_LOOP = 1000
 
 
 def build(program_path: str, library_path: str, threads: int) -> None:
@@ -37,7 +40,7 @@ def use_product_kernels() -> None:
     """Lower `bmm` to Inductor's own kernels.
 
     Its public way to them is autotuning, which picks by the clock, so that two builds of one
-    program could round differently. These are internals: if they change, the plain build is used.
+    program could round differently.
     """
     from torch._inductor import cpp_builder, ir, lowering
     from torch._inductor.codegen.cpp_bmm_template import CppBmmTemplate
@@ -65,10 +68,42 @@ def use_product_kernels() -> None:
             compiler_flags.append("fno-tree-loop-distribute-patterns")
         return result
 
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        sys.exit("The product kernels have been checked on x86 only.")
     lowering.lowerings[torch.ops.aten.bmm.default] = bmm
     cpp_builder._get_optimization_cflags = flags
+
+
+def use_stack_memory() -> None:
+    """Allocating temporaries is a quarter of a small update. Large ones stay on the heap."""
+    from torch._inductor import config
+    from torch._inductor.codegen.cpp_wrapper_cpu_array_ref import CppWrapperCpuArrayRef
+
+    allocate = CppWrapperCpuArrayRef.make_allocation
+
+    def allocate_aligned(self: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        # The stack's address differs between processes, and BLAS rounds by alignment.
+        definition = allocate(self, name, *args, **kwargs)
+        if name in self.stack_allocated_buffers:
+            lines = self.wrapper_call._lines
+            assert f" {name}_storage[" in lines[-1]
+            lines[-1] = f"alignas(64) {lines[-1]}"
+        return definition
+
+    config.aot_inductor.allow_stack_allocation = True
+    CppWrapperCpuArrayRef.make_allocation = allocate_aligned  # type: ignore[method-assign]
+
+
+def hoist_scalars() -> None:
+    """Inductor would work out a scalar, such as Adam's step size, again for each weight."""
+    from torch._inductor import ir
+
+    usual = ir.StorageBox.should_realize_on_reuse
+
+    def should_realize(self: Any, users: int, **kwargs: Any) -> bool:
+        scalar = isinstance(self.data, ir.Pointwise) and self.get_numel() == 1
+        worth_it = scalar and users > _LONG_LOOP and self.num_reads() > 1
+        return worth_it or usual(self, users, **kwargs)
+
+    ir.StorageBox.should_realize_on_reuse = should_realize  # type: ignore[method-assign]
 
 
 def _die_with_parent() -> None:
@@ -78,6 +113,10 @@ def _die_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    if sys.argv[4] == "kernels":
+    if sys.argv[4] == "tuned":
+        if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+            sys.exit("The tuned build has been checked on x86 only.")
         use_product_kernels()
+        use_stack_memory()
+        hoist_scalars()
     build(sys.argv[1], sys.argv[2], int(sys.argv[3]))

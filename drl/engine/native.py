@@ -71,28 +71,28 @@ def _cpu() -> str:
 
 
 def _build(text: str, folder: Path) -> Path:
-    for products in ("kernels", "plain"):
-        log = folder / f"{products}.log"
+    for kind in ("tuned", "plain"):
+        log = folder / f"{kind}.log"
         # Inductor does not quote paths, so it is shown none that could have a space in it.
         with tempfile.TemporaryDirectory(prefix="drl-build-") as scratch:
             work = Path(scratch)
             (work / "torch").symlink_to(Path(torch.__file__).parent)
             (work / "program.py").write_text(text)
-            status = _run_builder(work, products, log)
+            status = _run_builder(work, kind, log)
             if status == 0:
                 arriving = Path(shutil.copyfile(work / "step.so", folder / "arriving"))
                 return arriving.replace(folder / _checksum_name(arriving))
-        if status < 0:  # Killed from outside, which says nothing about the kernels.
+        if status < 0:  # Killed from outside, which says nothing about the tuning.
             break
     raise CannotCompile(f"the build failed (see {log})")
 
 
-def _run_builder(work: Path, products: str, log: Path) -> int:
+def _run_builder(work: Path, kind: str, log: Path) -> int:
     arguments: list[str | Path] = [
         work / "program.py",
         work / "step.so",
         str(torch.get_num_threads()),
-        products,
+        kind,
     ]
     path = os.pathsep.join([str(work), *filter(None, [os.environ.get("PYTHONPATH")])])
     with (
