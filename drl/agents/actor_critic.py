@@ -10,6 +10,7 @@ from torch import Tensor
 from drl.agents.base import Metrics, Setup
 from drl.agents.on_policy import PolicyGradientAgent, PolicyGradientSettings
 from drl.learning.buffer import Buffer
+from drl.learning.chunks import chunk_size, map_chunks
 from drl.learning.losses import difference
 from drl.learning.normalization import RewardScaler
 from drl.learning.returns import explained_variance, generalized_advantages, standardize
@@ -40,6 +41,7 @@ class ActorCritic(PolicyGradientAgent):
         spaces = setup.observations, setup.actions
         self.rollout = Buffer(*spaces, setup.num_envs, size, f"agent.rollout_steps={size}")
         self.reward_scaler = RewardScaler(setup.num_envs, config.gamma)
+        self._chunk = chunk_size(setup.observations, min(1024, 2 * self.rollout.capacity))
         self.prepare_update(setup)
 
     def prepare_update(self, setup: Setup) -> None:
@@ -67,10 +69,7 @@ class ActorCritic(PolicyGradientAgent):
         if config.normalize_rewards:
             rewards = self.reward_scaler(rewards, steps.terminated | steps.truncated)
             self.policy.reward_scale = self.reward_scaler.scale
-        values, next_values = (
-            self._value(rows.reshape(rewards.size, -1)).reshape(rewards.shape)
-            for rows in (steps.observation, steps.next_observation)
-        )
+        values, next_values = self.values(steps)
         advantages = generalized_advantages(
             rewards,
             values,
@@ -81,6 +80,17 @@ class ActorCritic(PolicyGradientAgent):
             config.gae_lambda,
         )
         return values.ravel(), advantages.ravel()
+
+    def values(self, steps: Transition) -> tuple[np.ndarray, np.ndarray]:
+        """Of each observation and its successor, which is mostly the next observation."""
+        last = steps.terminated | steps.truncated
+        last[-1] = True
+        rows = [steps.observation.reshape(last.size, -1), steps.next_observation[last]]
+        found = map_chunks(self._value, self._chunk, np.concatenate(rows))
+        values, next_values = found[: last.size].reshape(last.shape), np.empty(last.shape, "f")
+        next_values[:-1] = values[1:]
+        next_values[last] = found[last.size :]
+        return values, next_values
 
     def improve(self, advantages: np.ndarray, returns: np.ndarray) -> Metrics:
         return self._learn(advantages, returns, self.config.lr_factor(self.steps))

@@ -43,7 +43,11 @@ class PPO(ActorCritic):
         steps, size = self.rollout.tensors, self.rollout.capacity
         self.targets[:2] = torch.from_numpy(np.stack([advantages, returns]))
         with torch.no_grad():
-            self.targets[2] = self.policy.assess(steps.observation, steps.action)[0]
+            for start in range(0, size, self._chunk):
+                rows = slice(start, start + self._chunk)
+                self.targets[2, rows] = self.policy.assess(
+                    steps.observation[rows], steps.action[rows]
+                )[0]
         lr_factor = self.config.lr_factor(self.steps)
         for _ in range(self.config.epochs):
             order = self.rng.permutation(size)[: size - size % self._batch_size]

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from drl.agents.base import Metrics, Setup
 from drl.agents.on_policy import PolicyGradientAgent, PolicyGradientSettings
-from drl.learning.episodes import EpisodeStore, in_chunks
+from drl.learning.chunks import chunk_size, in_chunks, map_chunks
+from drl.learning.episodes import EpisodeStore
 from drl.learning.losses import difference
 from drl.learning.returns import discounted_sums, standardize
 from drl.learning.transition import Transition
@@ -32,7 +33,7 @@ class Reinforce(PolicyGradientAgent):
         super().__init__(config, setup)
         self.episodes = EpisodeStore(setup.num_envs)
         # Episodes are uneven, so gradients are summed over chunks of one size: one build for all.
-        self._chunk = min(256, 1 + 2**20 // setup.observations.width)
+        self._chunk = chunk_size(setup.observations, 256)
         observations = np.zeros((self._chunk, setup.observations.width), setup.observations.dtype)
         actions = np.zeros((self._chunk, *setup.actions.shape), setup.actions.dtype)
         each = np.zeros(self._chunk, np.float32)
@@ -73,8 +74,7 @@ class Reinforce(PolicyGradientAgent):
     def baseline(self, observations: np.ndarray) -> np.ndarray:
         if not self.config.baseline:
             return np.zeros(len(observations))
-        values = [self._value(*chunk) for chunk in in_chunks(self._chunk, observations)]
-        return np.concatenate(values)[: len(observations)]
+        return map_chunks(self._value, self._chunk, observations)
 
     def gradients(self, *chunk: Tensor) -> dict[str, Tensor]:
         losses = self.loss(*chunk)

@@ -1,11 +1,11 @@
 """Whole episodes, gathered from envs that run side by side."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from drl.learning.chunks import padded
 from drl.learning.transition import Transition
 
 
@@ -56,17 +56,5 @@ class EpisodeStore(nn.Module):
 
     def _make_room(self) -> None:
         used = int(self._lengths.max())
-        self._arrays = [_padded(array, 2 * used + 64) for array in self._running()]
+        self._arrays = [padded(array, 2 * used + 64) for array in self._running()]
         self._used[0] = used
-
-
-def in_chunks(size: int, *arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
-    """Slices of exactly `size` rows, the last one padded with zeros."""
-    for start in range(0, len(arrays[0]), size):
-        yield [_padded(array[start : start + size], size) for array in arrays]
-
-
-def _padded(array: np.ndarray, length: int) -> np.ndarray:
-    if len(array) == length:
-        return array
-    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
