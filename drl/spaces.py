@@ -13,6 +13,9 @@ from drl.errors import ConfigError
 
 _SMALLEST_IMAGE_SIDE = 8
 
+EnvActions = list[int] | np.ndarray
+"""An action for `env.step` in each entry."""
+
 
 @dataclass
 class Part:
@@ -166,7 +169,7 @@ class ActionCodec:
         self.continuous = isinstance(space, spaces.Box)
         self.dtype = np.dtype(np.float32 if self.continuous else np.int64)
 
-    def decode(self, actions: np.ndarray) -> list[Any]:
+    def decode(self, actions: np.ndarray) -> EnvActions:
         if self.kind == "Discrete":
             return (actions + self._start if self._start else actions).tolist()
         if self.continuous:
@@ -177,7 +180,7 @@ class ActionCodec:
                 values = values.round()
         else:
             values = actions + self.starts
-        return list(values.astype(self.space.dtype).reshape(-1, *(self.space.shape or ())))
+        return values.astype(self.space.dtype).reshape(-1, *(self.space.shape or ()))
 
 
 def describe(space: Space[Any]) -> dict[str, Any]:

@@ -6,15 +6,15 @@ seed and the actions so far therefore restore any env that is deterministic.
 
 import functools
 import math
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from drl.envs.curriculum import Curriculum
-from drl.envs.group import Ending, Group
+from drl.envs.group import Ending, Group, Recipe, Start
 from drl.envs.make import EnvMaker
 from drl.envs.seeds import derive_seed
-from drl.envs.workers import Workers
+from drl.envs.workers import SharedGroup
 from drl.errors import ConfigError, RunError
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
@@ -34,47 +34,51 @@ class Envs:
         self.curriculum = Curriculum(maker.config.curriculum)
         make = functools.partial(maker.training, gamma=gamma)
         self.observation_codec, self.action_codec = inspect_spaces(maker, gamma)
-        group = functools.partial(
-            Group, make, self.observation_codec, maker.config.remake_each_episode
+        recipe = Recipe(make, self.observation_codec, maker.config.remake_each_episode)
+        processes = min(workers, count)
+        self._group = (
+            SharedGroup(recipe, count, processes)
+            if processes > 1
+            else Group(recipe, self.observation_codec.empty(count))
         )
-        workers = min(workers, count)
-        self._group = group() if workers == 1 else cast(Group, Workers(group, count, workers))
         self.steps = self.episodes = 0
         self.observations = self.observation_codec.empty(count)
         self._numbers, self._stages, self._started = [-1] * count, [0] * count, [0] * count
         self._returns = np.zeros(count)
         self._history: list[np.ndarray] = []
         """The latest actions, back to the start of the oldest running episode."""
+        self._keeps_history = True
+        """Not needed if the envs can give their own state."""
         self._nobody = np.zeros(count, bool)
         self._nobody.flags.writeable = False
 
     def start(self) -> None:
-        for index in range(self.count):
-            self._next_episode(index)
+        self._group.start([self._next_episode(index) for index in range(self.count)])
         self._keeps_history = self._group.state(0) is None
-        self._require_finite(self.observations, self._returns)
+        self._observe()
 
     def step(self, actions: np.ndarray) -> tuple[Transition, list[Episode]]:
         """Ended episodes restart at once, so every row of every step is a real transition."""
         if self.action_codec.continuous and not math.isfinite(actions.sum()):
             raise RunError(f"The agent's action is not finite at step {self.steps}.")
-        successors, rewards, endings = self._group.step(self.action_codec.decode(actions))
+        rewards, endings = self._group.step(self.action_codec.decode(actions))
         self.steps += self.count
-        reward = np.array(rewards)
+        before, successors, reward = self.observations, self._observe(), np.array(rewards)
+        if not math.isfinite(sum(rewards)):
+            self._require_finite("reward", reward)
         self._returns += reward
         if self._keeps_history:
             self._history.append(actions.copy())
-        before, self.observations = self.observations, successors
-        self._require_finite(successors, reward)
         if not endings:
             return Transition(before, actions, reward, successors, self._nobody, self._nobody), []
-        self.observations = successors.copy()
         terminated, truncated = self._nobody.copy(), self._nobody.copy()
-        episodes = []
+        episodes, starts = [], []
         for ending in endings:
             index, terminated[index], truncated[index], _ = ending
             episodes.append(self._finish(ending))
-        self._require_finite(self.observations, reward)
+            starts.append(self._next_episode(index))
+        self._group.start(starts)
+        self._observe()
         longest = (self.steps - min(self._started)) // self.count
         del self._history[: len(self._history) - longest]
         return Transition(before, actions, reward, successors, terminated, truncated), episodes
@@ -96,9 +100,10 @@ class Envs:
         self.curriculum.stage, self.curriculum.returns = state["curriculum"]
         self._numbers, self._stages, self._started, self._returns = state["current"]
         self.observations, self._history = state["observations"], list(state["history"])
+        self._group.start([self._current_episode(index) for index in range(self.count)])
         lost = [i for i, own in enumerate(state["own"]) if not self._restore_one(i, own)]
-        for index in lost:
-            self._next_episode(index)
+        self._group.start([self._next_episode(index) for index in lost])
+        self.observations[lost] = self._group.rows[lost]
         self._keeps_history = self._group.state(0) is None
         return lost
 
@@ -106,18 +111,15 @@ class Envs:
         self._group.close()
 
     def _restore_one(self, index: int, own_state: list[Any] | None) -> bool:
-        reached: tuple[np.ndarray, float] | None = self._begin(index), 0.0
         if own_state is not None:
             self._group.load_state(index, own_state)
             return True
+        earned: float | None = 0.0
         if length := (self.steps - self._started[index]) // self.count:
             actions = np.array([row[index] for row in self._history[-length:]])
-            reached = self._group.replay(index, self.action_codec.decode(actions))
-        return (
-            reached is not None
-            and np.array_equal(reached[0], self.observations[index])
-            and reached[1] == self._returns[index]
-        )
+            earned = self._group.replay(index, self.action_codec.decode(actions))
+        reached = np.array_equal(self._group.rows[index], self.observations[index])
+        return reached and earned == self._returns[index]
 
     def _finish(self, ending: Ending) -> Episode:
         index, _, _, own_score = ending
@@ -125,31 +127,33 @@ class Envs:
         length = (self.steps - self._started[index]) // self.count
         self.episodes += 1
         self.curriculum.add_episode(self._stages[index], score)
-        self._next_episode(index)
         # Envs take their steps in turn, which gives each episode a step of its own.
         return Episode(self.steps - self.count + index + 1, score, length)
 
-    def _next_episode(self, index: int) -> None:
+    def _next_episode(self, index: int) -> Start:
         self._numbers[index] += 1
         self._stages[index], self._started[index] = self.curriculum.stage, self.steps
         self._returns[index] = 0.0
-        self.observations[index] = self._begin(index)
+        return self._current_episode(index)
 
-    def _begin(self, index: int) -> np.ndarray:
+    def _current_episode(self, index: int) -> Start:
         seed = derive_seed(self._seed, "training", index, self._numbers[index])
-        return self._group.start(index, seed, self._stages[index])
+        return index, seed, self._stages[index]
 
-    def _require_finite(self, rows: np.ndarray, rewards: np.ndarray) -> None:
-        floats = self.observation_codec.floats(rows)
-        # Two products are the quickest test; only if one fails do the entries need a look.
-        if math.isfinite(np.vdot(floats, floats)) and math.isfinite(np.vdot(rewards, rewards)):
-            return
-        for source, values in (("observation", floats), ("reward", rewards)):
-            if len(bad := np.argwhere(~np.isfinite(values))):
-                raise RunError(
-                    f"The env's {source} is {values[tuple(bad[0])]} at step {self.steps}"
-                    f" (env {bad[0][0]})."
-                )
+    def _observe(self) -> np.ndarray:
+        self.observations = self._group.rows.copy()
+        floats = self.observation_codec.floats(self.observations)
+        # A product is the quickest test; only if it fails do the entries need a look.
+        if not math.isfinite(np.vdot(floats, floats)):
+            self._require_finite("observation", floats)
+        return self.observations
+
+    def _require_finite(self, source: str, values: np.ndarray) -> None:
+        if len(bad := np.argwhere(~np.isfinite(values))):
+            raise RunError(
+                f"The env's {source} is {values[tuple(bad[0])]} at step {self.steps}"
+                f" (env {bad[0][0]})."
+            )
 
 
 def inspect_spaces(maker: EnvMaker, gamma: float) -> tuple[ObservationCodec, ActionCodec]:

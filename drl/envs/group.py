@@ -1,6 +1,7 @@
 """Env instances in one process: stepping them, and putting one back in mid-episode."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -8,54 +9,64 @@ import numpy as np
 
 from drl.envs.make import Env, layers
 from drl.envs.wrappers import OwnScore
-from drl.spaces import ObservationCodec
+from drl.spaces import EnvActions, ObservationCodec
 
-# (env, terminated, truncated, the return beneath any wrappers that may change rewards)
+# Plain tuples, since these cross between processes on every step.
+Start = tuple[int, int, int]
+"""Env, seed, curriculum stage."""
 Ending = tuple[int, bool, bool, float | None]
+"""Env, terminated, truncated, and the return beneath any wrappers that may change rewards."""
 
 _STATELESS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 _COUNTERS = {gym.wrappers.TimeLimit: "_elapsed_steps", OwnScore: "score"}
 
 
+@dataclass(frozen=True)
+class Recipe:
+    make: Callable[[int], Env]
+    """Takes the curriculum stage."""
+    codec: ObservationCodec
+    remake: bool
+
+
 class Group:
-    def __init__(self, make: Callable[[int], Env], codec: ObservationCodec, remake: bool) -> None:
-        """`make` takes the curriculum stage. Envs are made as their first episodes start."""
-        self._make, self._codec, self._remake = make, codec, remake
+    """Holds the envs that it is asked to start, which are first started in order."""
+
+    def __init__(self, recipe: Recipe, rows: np.ndarray) -> None:
+        self.rows = rows
+        """The latest packed observation of each env. Every call overwrites them."""
+        self._recipe, self._write = recipe, recipe.codec.writer(rows)
         self._envs: dict[int, Env] = {}
         self._stages: dict[int, int] = {}
-        self._wrapped = False
 
-    def start(self, index: int, seed: int, stage: int) -> np.ndarray:
-        """Begin an episode; returns its packed first observation."""
-        if self._remake or self._stages.get(index) != stage:
-            if index in self._envs:
-                self._envs[index].close()
-            self._envs[index], self._stages[index] = self._make(stage), stage
-            self._wrapped = own_score(self._envs[index]) is not None
-        return self._pack(self._envs[index].reset(seed=seed)[0])
+    def start(self, starts: Iterable[Start]) -> None:
+        for index, seed, stage in starts:
+            if self._recipe.remake or self._stages.get(index) != stage:
+                if index in self._envs:
+                    self._envs[index].close()
+                self._envs[index], self._stages[index] = self._recipe.make(stage), stage
+            self._write(index, self._envs[index].reset(seed=seed)[0])
 
-    def step(self, actions: Sequence[Any]) -> tuple[np.ndarray, list[float], list[Ending]]:
-        rows = self._codec.empty(len(actions))
-        write, rewards, endings = self._codec.writer(rows), [], []
-        for index, env in self._envs.items():
-            observation, reward, terminated, truncated, _ = env.step(actions[index])
+    def step(self, actions: EnvActions) -> tuple[list[float], list[Ending]]:
+        write, rewards, endings = self._write, [], []
+        for (index, env), action in zip(self._envs.items(), actions, strict=True):
+            observation, reward, terminated, truncated, _ = env.step(action)
             write(index, observation)
             rewards.append(float(reward))
             if terminated or truncated:
-                endings.append(
-                    (index, terminated, truncated, own_score(env) if self._wrapped else None)
-                )
-        return rows, rewards, endings
+                endings.append((index, terminated, truncated, own_score(env)))
+        return rewards, endings
 
-    def replay(self, index: int, actions: Sequence[Any]) -> tuple[np.ndarray, float] | None:
-        """The observation and summed reward that these actions lead to, if the episode lasts."""
+    def replay(self, index: int, actions: EnvActions) -> float | None:
+        """The summed reward that these actions lead to, if the episode lasts."""
         total = 0.0
         for action in actions:
             observation, reward, terminated, truncated, _ = self._envs[index].step(action)
+            self._write(index, observation)
             total += float(reward)
             if terminated or truncated:
                 return None
-        return self._pack(observation), total
+        return total
 
     def state(self, index: int) -> list[Any] | None:
         """The env's own account of its state, if it and all its wrappers can give one."""
@@ -85,11 +96,11 @@ class Group:
         for env in self._envs.values():
             env.close()
 
-    def _pack(self, observation: Any) -> np.ndarray:
-        rows = self._codec.empty(1)
-        self._codec.write(rows, 0, observation)
-        return rows[0]
-
 
 def own_score(env: Env) -> float | None:
-    return next((layer.score for layer in layers(env) if isinstance(layer, OwnScore)), None)
+    # Not through `layers`: a generator is slow enough to show on short episodes.
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, OwnScore):
+            return env.score
+        env = env.env
+    return None

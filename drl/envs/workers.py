@@ -5,122 +5,145 @@ not affect the result, so only its pickling is borrowed.
 """
 
 import contextlib
+import itertools
 import multiprocessing
 import os
-import pickle
 import signal
 import threading
-import time
 import traceback
-from collections.abc import Callable, Sequence
-from multiprocessing.connection import Connection
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from drl.envs.group import Ending, Group
+from drl.envs.group import Ending, Group, Recipe, Start
+from drl.envs.mailbox import Mailbox
 from drl.errors import DrlError, RunError
-
-_SECONDS_AWAKE = 0.0004
+from drl.spaces import EnvActions, ObservationCodec
 
 
 class WorkerError(Exception):
     """An env raised in a worker. The message is the worker's traceback."""
 
 
-class Workers:
-    """Offers `Group`'s methods. This process is the last of the `count` that share the envs."""
+class SharedGroup(Group):
+    """Keeps the last share of the envs, and hands the others to workers.
 
-    def __init__(self, make_group: Callable[[], Group], envs: int, count: int) -> None:
-        shares = [share.tolist() for share in np.array_split(np.arange(envs), count)]
-        self._spans = [slice(share[0], share[-1] + 1) for share in shares]
-        self._owners = [(w, local) for w, share in enumerate(shares) for local in range(len(share))]
-        self._pipes: list[Connection] = []
-        self._processes = []
-        for _ in shares[:-1]:
-            ours, theirs = multiprocessing.Pipe()
-            maker = CloudpickleWrapper(make_group)  # type: ignore[type-var]
-            process = multiprocessing.Process(target=_serve, args=(theirs, maker), daemon=True)
-            process.start()
-            theirs.close()
-            self._pipes.append(ours)
-            self._processes.append(process)
-        self._own = make_group()
+    All of them write their observations into one block of shared memory.
+    """
 
-    def step(self, actions: Sequence[Any]) -> tuple[np.ndarray, list[float], list[Ending]]:
-        for worker, span in enumerate(self._spans[:-1]):
-            self._send(worker, "step", actions[span])
-        own = self._own.step(actions[self._spans[-1]])
-        parts = [*map(self._receive, range(len(self._pipes))), own]
-        rewards: list[float] = []
-        endings = []
-        for span, part in zip(self._spans, parts, strict=True):
-            rewards += part[1]
-            endings += [(span.start + index, *rest) for index, *rest in part[2]]
-        return np.concatenate([part[0] for part in parts]), rewards, endings
+    def __init__(self, recipe: Recipe, envs: int, processes: int) -> None:
+        codec = recipe.codec
+        memory = multiprocessing.RawArray("B", envs * codec.width * codec.dtype.itemsize)
+        super().__init__(recipe, _rows(memory, codec))
+        edges = [envs * share // processes for share in range(processes)]
+        self._own = slice(edges[-1], envs)
+        self._workers = [
+            _Worker(number, slice(*span), recipe, memory)
+            for number, span in enumerate(itertools.pairwise(edges))
+        ]
+        self._owners = {i: worker for worker in self._workers for i in range(envs)[worker.span]}
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        """The other methods take an env's index first, and go to that env's owner."""
+    def start(self, starts: Iterable[Start]) -> None:
+        shares: dict[_Worker, list[Start]] = {}
+        own: list[Start] = []
+        for start in starts:
+            owner = self._owners.get(start[0])
+            (shares.setdefault(owner, []) if owner else own).append(start)
+        for worker, share in shares.items():
+            worker.send("start", share)
+        super().start(own)
+        for worker in shares:
+            worker.receive()
 
-        def call(index: int, *arguments: Any) -> Any:
-            worker, local = self._owners[index]
-            if worker == len(self._pipes):
-                return getattr(self._own, method)(local, *arguments)
-            self._send(worker, method, local, *arguments)
-            return self._receive(worker)
+    def step(self, actions: EnvActions) -> tuple[list[float], list[Ending]]:
+        for worker in self._workers:
+            worker.send("step", actions[worker.span])
+        rewards, endings = super().step(actions[self._own])
+        for worker in reversed(self._workers):
+            rewards[:0], endings[:0] = worker.receive()
+        return rewards, endings
 
-        return call
+    def replay(self, index: int, actions: EnvActions) -> float | None:
+        return self._ask_owner("replay", index, actions)
+
+    def state(self, index: int) -> list[Any] | None:
+        return self._ask_owner("state", index)
+
+    def load_state(self, index: int, states: list[Any]) -> None:
+        self._ask_owner("load_state", index, states)
 
     def close(self) -> None:
-        for worker in range(len(self._pipes)):
-            self._send(worker, "close")
-        for pipe, process in zip(self._pipes, self._processes, strict=True):
-            process.join(2)
-            process.kill()
-            process.join()
-            pipe.close()
-        self._own.close()
+        for worker in self._workers:
+            worker.ask_to_close()
+        for worker in self._workers:
+            worker.join()
+        super().close()
 
-    def _send(self, worker: int, *message: Any) -> None:
-        with contextlib.suppress(OSError):  # Receiving reports the death.
-            self._pipes[worker].send_bytes(pickle.dumps(message))
+    def _ask_owner(self, method: str, index: int, *arguments: Any) -> Any:
+        if index not in self._owners:
+            return getattr(super(), method)(index, *arguments)
+        self._owners[index].send(method, index, *arguments)
+        return self._owners[index].receive()
 
-    def _receive(self, worker: int) -> Any:
+
+class _Worker:
+    """This process's end of a worker."""
+
+    def __init__(self, number: int, span: slice, recipe: Recipe, memory: Any) -> None:
+        self._number, self.span = number, span
+        self._requests, self._replies = Mailbox(), Mailbox()
+        get_recipe = CloudpickleWrapper(lambda: recipe)  # type: ignore[type-var]
+        self._process = multiprocessing.Process(
+            target=_serve, args=(self._requests, self._replies, get_recipe, memory), daemon=True
+        )
+        self._process.start()
+
+    def send(self, *message: Any) -> None:
+        with contextlib.suppress(EOFError):  # Receiving reports the death.
+            self._requests.put(message, self._process.is_alive)
+
+    def receive(self) -> Any:
         try:
-            result = _next_message(self._pipes[worker])
-        except (EOFError, OSError):
-            self._processes[worker].join(2)
-            code = self._processes[worker].exitcode
-            raise RunError(f"Env worker {worker} died with exit code {code}.") from None
+            result = self._replies.take(self._process.is_alive)
+        except EOFError:
+            code = self._process.exitcode
+            raise RunError(f"Env worker {self._number} died with exit code {code}.") from None
         if isinstance(result, Exception):
             raise result
         return result
 
+    def ask_to_close(self) -> None:
+        with contextlib.suppress(EOFError):  # One that does not listen is killed by `join`.
+            self._requests.put(None, alive=lambda: False)
 
-def _next_message(pipe: Connection) -> Any:
-    # Waking a sleeping process costs as much as several steps of a fast env.
-    patience = time.perf_counter() + _SECONDS_AWAKE
-    while time.perf_counter() < patience and not pipe.poll():
-        pass
-    return pipe.recv()
+    def join(self) -> None:
+        self._process.join(2)
+        self._process.kill()
+        self._process.join()
 
 
-def _serve(pipe: Connection, make_group: Callable[[], Group]) -> None:
+def _rows(memory: Any, codec: ObservationCodec) -> np.ndarray:
+    return np.frombuffer(memory, codec.dtype).reshape(-1, codec.width)
+
+
+def _serve(requests: Mailbox, replies: Mailbox, get_recipe: Any, memory: Any) -> None:
     # A signal sent to the whole process group must leave the envs there to be saved.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    group, method = make_group(), ""
-    while method != "close":
+    watcher = threading.Thread(target=_die_with_parent, daemon=True)
+    watcher.start()
+    recipe = get_recipe()
+    group = Group(recipe, _rows(memory, recipe.codec))
+    while request := requests.take(watcher.is_alive):
+        method, *arguments = request
         try:
-            method, *arguments = _next_message(pipe)
-        except EOFError:
-            return
-        try:
-            pipe.send_bytes(pickle.dumps(getattr(group, method)(*arguments)))
+            replies.put(getattr(group, method)(*arguments), watcher.is_alive)
         except Exception as error:
-            pipe.send(error if isinstance(error, DrlError) else WorkerError(traceback.format_exc()))
+            report = error if isinstance(error, DrlError) else WorkerError(traceback.format_exc())
+            replies.put(report, watcher.is_alive)
+    group.close()
 
 
 def _die_with_parent() -> None:
