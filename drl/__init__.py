@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from drl.run.policy import load_policy as load_policy
     from drl.sweeps.grid import sweep as sweep
     from drl.sweeps.search import tune as tune
-    from drl.sweeps.space import Interval as Interval
+    from drl.sweeps.settings import Interval as Interval
     from drl.tabular.model import solve as solve
 
 __version__ = "0.1.0"
@@ -31,7 +31,7 @@ _HOMES = {
     "export": "drl.results.export",
     "sweep": "drl.sweeps.grid",
     "tune": "drl.sweeps.search",
-    "Interval": "drl.sweeps.space",
+    "Interval": "drl.sweeps.settings",
     "solve": "drl.tabular.model",
     "PotentialShaping": "drl.envs.wrappers",
     "DrlError": "drl.errors",

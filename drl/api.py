@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from drl.cli.compose import GROUPS, compose
-from drl.cli.overrides import apply, normalize_key
+from drl.compose import GROUPS, compose
 from drl.envs.make import EnvFactory
 from drl.errors import ConfigError
 from drl.imports import project_on_path
 from drl.run import folder
+from drl.settings import normalize_key, overlay
 from drl.training import launch
 from drl.training.assembly import resolve
 from drl.training.trainer import Callback
@@ -74,4 +74,4 @@ def _resumed_settings(source: str, given: dict[str, Any]) -> dict[str, Any]:
             given[f"{group}.name"] = name
     if given.get("tuned") is not None:
         raise ConfigError("tuned cannot be set on a resume: the run keeps its saved settings.")
-    return apply(saved, {k: v for k, v in given.items() if k not in (*GROUPS, "config_dir")})
+    return overlay(saved, {k: v for k, v in given.items() if k not in (*GROUPS, "config_dir")})

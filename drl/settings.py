@@ -1,6 +1,7 @@
 """Typed settings: each is declared, documented and checked in one line of a `Settings` class."""
 
 import contextlib
+import copy
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,6 +60,30 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
+
+
+def overlay(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of nested settings, with those under dotted keys laid over it."""
+    result = copy.deepcopy(dict(values))
+    for key, value in overrides.items():
+        *parents, name = key.split(".")
+        node = result
+        for parent in parents:
+            if node.get(parent) is None:
+                node[parent] = {}
+            node = node[parent]
+            if not isinstance(node, dict):
+                raise ConfigError(f"Unknown key '{key}': {parent} is set as a whole.")
+        if isinstance(value, Mapping) and isinstance(node.get(name), dict):
+            value = {**node[name], **value}
+        node[name] = value
+    return result
+
+
+def normalize_key(key: str) -> str:
+    """Our keys ignore case. What lies under `kwargs` is the env's own."""
+    ours, dot_kwargs, _ = key.strip().lower().partition(".kwargs.")
+    return ours + dot_kwargs + key.strip()[len(ours + dot_kwargs) :]
 
 
 def choices(annotation: Any) -> list[str]:

@@ -12,7 +12,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import drl
-from drl.cli.compose import compose
+from drl.compose import compose
 from drl.loop import interact
 from drl.run import tensor_files
 from drl.run.checkpoints import list_checkpoints

@@ -13,8 +13,8 @@ import yaml
 from helpers import ROOT, arguments, curves, events, settings
 
 from drl.cli.commands import COMMANDS
-from drl.cli.compose import CONFIGS, compose, config_loader
-from drl.run.progress import Progress
+from drl.compose import CONFIGS, compose, config_loader
+from drl.terminal.progress import Progress
 from drl.training.assembly import resolve
 
 

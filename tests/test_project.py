@@ -1,6 +1,7 @@
 """The shape of the project: imports, the wheel, and runs stored by earlier versions."""
 
 import ast
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -17,29 +18,45 @@ from drl.run import folder
 STORED = sorted((ROOT / "tests" / "stored").glob("*/*"))
 
 
-def imports_of(package):
-    for path in (ROOT / "drl" / package).rglob("*.py"):
+# Each part may import only those before it.
+LAYERS = """
+errors settings config extras garbage terminal spaces engine learning agents run imports envs
+evaluation video tabular loop training compose api results sweeps cli
+""".split()  # noqa: SIM905
+
+
+def imports_of(part):
+    package = ROOT / "drl" / part
+    for path in package.rglob("*.py") if package.is_dir() else [package.with_suffix(".py")]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
-                yield node.module
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
             elif isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
 
 
+def test_imports_run_one_way():
+    assert sorted(LAYERS) == sorted(module.name for module in pkgutil.iter_modules(drl.__path__))
+    for position, part in enumerate(LAYERS):
+        later = {f"drl.{name}" for name in LAYERS[position + 1 :]}
+        assert not {".".join(name.split(".")[:2]) for name in imports_of(part)} & later, part
+
+
 @pytest.mark.parametrize(
-    ("package", "banned"),
+    ("part", "banned"),
     [
-        ("engine", "drl.learning drl.agents drl.envs drl.run"),
-        ("learning", "drl.agents drl.envs drl.run"),
-        ("agents", "drl.envs drl.run gymnasium tensorboard pathlib"),
+        ("agents", "gymnasium tensorboard pathlib"),
         ("envs", "drl.agents torch"),
         ("run", "drl.agents"),
-        ("training", ""),
     ],
 )
-def test_imports_run_one_way(package, banned):
-    above = ["drl.cli", "drl.api", "drl.results", "drl.sweeps", "hydra", "omegaconf"]
-    assert not [name for name in imports_of(package) if name.startswith((*above, *banned.split()))]
+def test_parts_know_only_what_they_need(part, banned):
+    assert not [name for name in imports_of(part) if name.startswith(tuple(banned.split()))]
+
+
+def test_training_needs_no_hydra():
+    for part in LAYERS[: LAYERS.index("compose")]:
+        assert not [name for name in imports_of(part) if name.startswith(("hydra", "omegaconf"))]
 
 
 def test_the_wheel_trains_from_an_empty_folder(tmp_path):
@@ -50,7 +67,8 @@ def test_the_wheel_trains_from_an_empty_folder(tmp_path):
     script = f"""
 import sys
 sys.path.insert(0, {str(tmp_path / "site")!r})
-from drl.cli import compose, main
+from drl import compose
+from drl.cli import main
 assert compose.CONFIGS.is_relative_to(sys.path[0])
 sys.exit(main.main("train agent=dqn env=lunarlander total_steps=99 compile=false".split()))
 """

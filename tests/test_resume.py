@@ -27,7 +27,7 @@ from helpers import (
 )
 
 import drl
-from drl.cli.compose import config_loader
+from drl.compose import config_loader
 from drl.errors import ConfigError, RunError
 from drl.run.checkpoints import list_checkpoints
 
@@ -117,7 +117,7 @@ def test_a_signal_during_an_evaluation_loses_nothing(monkeypatch):
     unbroken = train("dqn", **INTERVALS)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="step 171"):
         patch.setattr(
-            "drl.training.trainer.play_episodes", lambda *_: signal.raise_signal(signal.SIGTERM)
+            "drl.training.examiner.play_episodes", lambda *_: signal.raise_signal(signal.SIGTERM)
         )
         train("dqn", run_dir="stopped", **INTERVALS)
     assert_same_run(unbroken.dir, drl.train(resume="stopped").dir)

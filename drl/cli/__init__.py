@@ -1,1 +1,1 @@
-"""Hydra and the terminal. Nothing below this package imports it."""
+"""The command line. Nothing below this package imports it."""

@@ -7,12 +7,14 @@ from statistics import fmean
 from typing import Any
 
 import drl
+from drl.cli.arguments import parse_arguments, parse_sweep, take_flag
 from drl.cli.help import USAGE, describe
-from drl.cli.overrides import parse_arguments, parse_sweep, take_flag
 from drl.cli.train import train
 from drl.results import settings
-from drl.run.commands import command_line
 from drl.settings import Settings
+from drl.sweeps.settings import TuneSettings
+from drl.tabular.settings import SolveSettings
+from drl.terminal.commands import command_line
 
 Command = Callable[[list[str]], int]
 COMMANDS: dict[str, Command] = {"train": train}
@@ -72,14 +74,14 @@ def report(arguments: list[str]) -> object:
     return f"Wrote {drl.report(**values)}, with report.png and report.csv beside it."
 
 
-@_command(settings.SolveSettings)
+@_command(SolveSettings)
 def solve(arguments: list[str]) -> object:
     from drl.cli.solve import solution_text
 
     return solution_text(parse_arguments(arguments))
 
 
-@_command(settings.TuneSettings)
+@_command(TuneSettings)
 def tune(arguments: list[str]) -> object:
     result = drl.tune(*parse_sweep(arguments))
     chosen = " ".join(f"{key}={value}" for key, value in result.settings.items())

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 import drl
-from drl.cli.compose import compose
+from drl.compose import compose
 from drl.config import EnvConfig
 from drl.envs.make import EnvMaker
 from drl.errors import ConfigError, unknown
 from drl.imports import project_on_path
-from drl.results.settings import SolveSettings
 from drl.tabular.board import board_of
 from drl.tabular.model import Model
+from drl.tabular.settings import SolveSettings
 
 
 def solution_text(given: dict[str, Any]) -> str:

@@ -4,15 +4,15 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import drl
-from drl.cli.compose import compose, config_loader
+from drl.cli.arguments import parse_arguments, parse_sweep, take_flag
 from drl.cli.help import USAGE, describe
-from drl.cli.overrides import parse_arguments, parse_sweep, take_flag
+from drl.compose import compose, config_loader
 from drl.config import EnvConfig, RunConfig
 from drl.errors import ConfigError, Interrupted
 from drl.imports import project_on_path
-from drl.run.commands import command_line, short
 from drl.run.folder import config_text
-from drl.sweeps.space import Interval
+from drl.sweeps.settings import Interval
+from drl.terminal.commands import command_line, short
 
 if TYPE_CHECKING:
     from drl.training.launch import Run

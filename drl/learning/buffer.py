@@ -66,9 +66,6 @@ class Buffer(nn.Module):
     def __len__(self) -> int:
         return min(self._added[0], self.length) * self.num_envs
 
-    def __getitem__(self, indices: Tensor) -> Batch:
-        return Batch(*(tensor[indices] for tensor in self.tensors))
-
     def add(self, transition: Transition) -> None:
         time = self._added[0] % self.length
         for array, value in zip(self.arrays, transition, strict=True):

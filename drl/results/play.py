@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from drl import video
 from drl.envs.make import EnvFactory
 from drl.errors import ConfigError
 from drl.evaluation import episode_seeds
@@ -17,7 +18,6 @@ from drl.extras import require_extra
 from drl.imports import project_on_path
 from drl.results.saved import saved_policy, saved_task
 from drl.results.settings import PlaySettings
-from drl.run import video
 from drl.run.files import write_output
 
 

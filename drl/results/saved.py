@@ -22,11 +22,9 @@ def saved_task(settings: EpisodeSettings, policy: Policy, factory: EnvFactory | 
     changed = config.model_copy(update={"kwargs": {**config.kwargs, **settings.env_kwargs}})
     maker = EnvMaker(changed, factory)
     with maker.task() as env:
-        fits = env.observation_space.shape == policy.observation_space.shape
-        if env.action_space != policy.action_space or not (
-            fits
-            and (env.observation_space.shape or env.observation_space == policy.observation_space)
-        ):
+        given, learnt = env.observation_space, policy.observation_space
+        fits = given.shape == learnt.shape if given.shape else given == learnt  # Bounds may differ.
+        if not fits or env.action_space != policy.action_space:
             raise ConfigError(
                 f"The policy maps {policy.observation_space} to {policy.action_space}, but this"
                 f" env has {env.observation_space} and {env.action_space}."

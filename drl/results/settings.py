@@ -1,11 +1,11 @@
-"""The settings of the commands besides `train`. Kept apart so that `--help` imports no torch."""
+"""The settings of the commands that read runs. Kept apart so that `--help` imports no torch."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
 
-from drl.settings import Count, Fraction, PositiveCount, Settings
+from drl.settings import Count, Settings
 
 
 class RunSettings(Settings):
@@ -53,20 +53,3 @@ class ReportSettings(Settings):
     @classmethod
     def _one_is_enough(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | Path) else value
-
-
-class SolveSettings(Settings):
-    gamma: Fraction = 0.99
-    """The discount."""
-    policy: Any = None
-    """A policy to value in place of the best: an action's name or number, a list with one
-    for each state, or a run's folder."""
-
-
-class TuneSettings(Settings):
-    trials: PositiveCount = 20
-    """How many settings to try. A larger number continues a finished search."""
-    seeds: PositiveCount = 3
-    """Runs in each trial. Its score is their mean."""
-    confirm_seeds: PositiveCount = 5
-    """Runs that check the winner, on seeds that the search never saw."""

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from drl.cli.compose import compose
+from drl.compose import compose
 from drl.errors import ConfigError, DrlError
+from drl.imports import project_on_path
 from drl.run import folder
-from drl.run.progress import notify
 from drl.settings import flatten
 from drl.sweeps.jobs import Job, Outcome
 from drl.sweeps.launchers import Launcher
+from drl.terminal.progress import notify
 
 _MOST_JOBS = 10_000
 
@@ -83,7 +84,6 @@ def run_points(
 def _finished(job: Job) -> dict[str, Any] | None:
     if not (job.dir / "summary.json").exists():
         return None
-    from drl.imports import project_on_path
     from drl.training.assembly import resolve
 
     try:

@@ -14,7 +14,7 @@ import psutil
 from drl.errors import DrlError, Interrupted
 from drl.garbage import collect_rarely
 from drl.run import folder
-from drl.run.progress import notify
+from drl.terminal.progress import notify
 
 
 @dataclass(frozen=True)

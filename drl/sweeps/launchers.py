@@ -17,7 +17,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from drl.cli.compose import config_loader
+from drl.compose import config_loader
 from drl.errors import ConfigError, unknown
 from drl.extras import missing_extra
 from drl.run.files import reporting_write_errors

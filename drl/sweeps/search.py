@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from drl.cli.compose import GROUPS, compose, tuned_values
-from drl.cli.overrides import apply
+from drl.compose import GROUPS, compose, tuned_values
 from drl.errors import ConfigError, RunError
 from drl.extras import require_extra
 from drl.imports import project_on_path
-from drl.results.settings import TuneSettings
 from drl.run import folder
 from drl.run.files import reporting_write_errors, stamped, unstamped, write_output
-from drl.run.progress import notify
+from drl.settings import overlay
 from drl.sweeps.grid import default_folder, run_points, split_settings
 from drl.sweeps.jobs import Outcome
-from drl.sweeps.space import Interval
+from drl.sweeps.settings import Interval, TuneSettings
+from drl.terminal.progress import notify
 
 if TYPE_CHECKING:
     import optuna
@@ -71,7 +70,7 @@ def tune(space: Space, overrides: Mapping[str, Any] | None = None, **settings: A
         outcomes = run(winner, f"confirm_trial_{best.number}", fresh)
     if failed := [str(outcome) for outcome in outcomes if outcome.score is None]:
         raise RunError("The winner could not be confirmed.\n" + "\n".join(failed))
-    scores = [float(outcome.score or 0) for outcome in outcomes]
+    scores = [outcome.score for outcome in outcomes if outcome.score is not None]
     return Tuned(
         winner, study.best_value, scores, _write_tuned(root, base, {**shared, **winner}, scores)
     )
@@ -175,7 +174,7 @@ def _write_tuned(
 ) -> Path:
     """It includes the tuned file that the search started from, since it takes that one's place."""
     launching = (*GROUPS, "config_dir", "progress")
-    values = apply(tuned_values(chosen), {k: v for k, v in chosen.items() if k not in launching})
+    values = overlay(tuned_values(chosen), {k: v for k, v in chosen.items() if k not in launching})
     header = f"# @package _global_\n# On fresh seeds: {', '.join(f'{s:.1f}' for s in scores)}\n"
     path = root / "configs" / "tuned" / base["agent"]["name"] / f"{base['env']['name']}.yaml"
     return write_output(path, (header + yaml.safe_dump(values, sort_keys=False)).encode())

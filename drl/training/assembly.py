@@ -18,8 +18,8 @@ from drl.envs.make import EnvFactory, EnvMaker
 from drl.envs.seeds import derive_seed
 from drl.errors import ConfigError
 from drl.imports import import_class
-from drl.run.progress import notify
-from drl.run.video import rendering_task
+from drl.terminal.progress import notify
+from drl.video import rendering_task
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Gathers what happens between two points of the TensorBoard curves."""
 
 import math
+import time
 from collections import deque
 from statistics import fmean
 from typing import Any
@@ -53,6 +54,23 @@ class Curves:
         self._metrics = state["metrics"]
         self._count, self._score, self._length = state["episodes"]
         self._recent.extend(state["recent"])
+
+
+class Clock:
+    """A run's time, which stands still between a stop and a resume."""
+
+    def __init__(self, step: int = 0, seconds: float = 0.0) -> None:
+        self._began = time.monotonic() - seconds
+        self._last_point = step, seconds
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def take_point(self, step: int) -> dict[str, float]:
+        seconds, (last_step, last_seconds) = self.seconds(), self._last_point
+        self._last_point = step, seconds
+        speed = (step - last_step) / max(seconds - last_seconds, 1e-9)
+        return {"time/steps_per_second": speed, "time/seconds": seconds}
 
 
 def _finite(metrics: Metrics, step: int) -> dict[str, float]:

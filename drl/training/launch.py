@@ -15,8 +15,8 @@ from drl.errors import ConfigError, RunError
 from drl.run import folder, policy, tensor_files
 from drl.run.checkpoints import list_checkpoints, load_newest, save_checkpoint
 from drl.run.logs import EVENTS, Logs
-from drl.run.progress import notify
 from drl.settings import flatten
+from drl.terminal.progress import notify
 from drl.training.assembly import Parts, assembled, resolve
 from drl.training.trainer import Callback, Trainer
 
@@ -120,10 +120,11 @@ def _train(
             where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
             notify(f"{where} ({parts.engine.device.type}{how})")
         try:
-            return Run(run.absolute(), trainer.train(), trainer.picture)
+            summary = trainer.train()
         except Exception as error:
             error.add_note(f"The run stopped at step {parts.envs.steps:,}. {trainer.resume_hint()}")
             raise
+    return Run(run.absolute(), summary, trainer.table.policy_text() if trainer.table else None)
 
 
 def _label(config: RunConfig) -> str:

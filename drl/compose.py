@@ -15,14 +15,15 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from drl.cli.overrides import PATH_KEYS, apply
 from drl.errors import ConfigError, unknown
-from drl.settings import flatten
+from drl.settings import flatten, overlay
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
 CONFIGS = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if p.is_dir())
 GROUPS = ("agent", "env", "tuned")
+# Taken as typed: Hydra's grammar refuses commas and non-Latin letters.
+PATH_KEYS = ("run_dir", "resume", "init_from", "run", "runs", "out", "config_dir")
 
 
 class _UserFiles(FileConfigSource):
@@ -86,21 +87,21 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
             values[group].setdefault("name", chosen[group])
         # Interpolations see the overrides. Paths come last because they are taken as typed.
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
-        merged = OmegaConf.create(apply(values, overrides), flags={"allow_objects": True})
+        merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
         resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
         advice = " Save it as UTF-8." if isinstance(error, UnicodeError) else ""
         raise ConfigError(
             f"A config cannot be read: {' '.join(str(error).split())}{advice}"
         ) from None
-    return apply(resolved, paths)
+    return overlay(resolved, paths)
 
 
 def tuned_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """What the tuned file contributes to a run with these overrides."""
     choices = {key: overrides[key] for key in (*GROUPS, "config_dir") if key in overrides}
     tuned, plain = flatten(compose(choices)), flatten(compose({**choices, "tuned": None}))
-    return apply({}, {key: value for key, value in tuned.items() if plain.get(key, ...) != value})
+    return overlay({}, {key: value for key, value in tuned.items() if plain.get(key, ...) != value})
 
 
 def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:

@@ -1,19 +1,17 @@
-"""`key=value` arguments, in Hydra's syntax, and laying them over a config."""
+"""`key=value` arguments, in Hydra's syntax."""
 
-import copy
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, IntervalSweep, Override
 from hydra.errors import HydraException
 
+from drl.compose import PATH_KEYS
 from drl.errors import ConfigError
-from drl.sweeps.space import Interval
-
-# Taken as typed: Hydra's grammar refuses commas and non-Latin letters.
-PATH_KEYS = ("run_dir", "resume", "init_from", "run", "runs", "out", "config_dir")
+from drl.settings import normalize_key
+from drl.sweeps.settings import Interval
 
 
 def take_flag(arguments: list[str], *spellings: str) -> bool:
@@ -68,12 +66,6 @@ def _sweep_values(override: Override) -> Interval | list[Any]:
     return [convert(value) for value in itertools.islice(override.sweep_iterator(), 100_000)]
 
 
-def normalize_key(key: str) -> str:
-    """Our keys ignore case. What lies under `kwargs` is the env's own."""
-    ours, dot_kwargs, _ = key.strip().lower().partition(".kwargs.")
-    return ours + dot_kwargs + key.strip()[len(ours + dot_kwargs) :]
-
-
 def _parse_value(key: str, text: str) -> Any:
     is_list = key == "runs" and text.startswith("[")
     if key in PATH_KEYS and not is_list and text[:1] not in ("'", '"'):
@@ -87,20 +79,3 @@ def _parse_value(key: str, text: str) -> Any:
             raise ConfigError(f"{key}={text} cannot be read. A list is written [1,2].") from None
         return text
     return override if override.is_sweep_override() else override.value()
-
-
-def apply(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    result = copy.deepcopy(dict(values))
-    for key, value in overrides.items():
-        *parents, name = key.split(".")
-        node = result
-        for parent in parents:
-            if node.get(parent) is None:
-                node[parent] = {}
-            node = node[parent]
-            if not isinstance(node, dict):
-                raise ConfigError(f"Unknown key '{key}': {parent} is set as a whole.")
-        if isinstance(value, Mapping) and isinstance(node.get(name), dict):
-            value = {**node[name], **value}
-        node[name] = value
-    return result

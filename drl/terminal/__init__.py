@@ -1,0 +1,1 @@
+"""What is shown to the user while a command runs, and after it."""
