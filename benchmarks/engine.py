@@ -17,43 +17,49 @@ from floor import floor_speed
 from workloads import MAIN, UNTUNED, WORKLOADS
 
 
-def measure(name, options):
-    """For each library, the laps at its best thread count. The first lap holds the set-up."""
-    work = WORKLOADS[name]
+def contenders(work, options):
+    """Each library, with each way that it may use the cores."""
     peers = [library for library in work.libraries if options.device == "cpu" or library == "sb3"]
+    ways = [(threads, "") for threads in options.threads] + [(1, "workers")] * work.may_use_workers
+    return [(library, *way) for library in ["drl", *peers] for way in ways]
+
+
+def run_laps(name, options):
+    """Each contender's laps, taken in turns. The first lap holds the set-up."""
     processes, laps = {}, {}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with contextlib.ExitStack() as stack:
-        cold = {**os.environ, "DRL_CACHE_DIR": stack.enter_context(tempfile.TemporaryDirectory())}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        for library in ["drl", *peers]:
+        for key in contenders(WORKLOADS[name], options):
+            library, threads, workers = key
             python = sys.executable if library == "drl" else peers_python()
-            for threads in options.threads:
-                command = [
-                    python,
-                    HERE / "contender.py",
-                    library,
-                    name,
-                    str(threads),
-                    options.device,
-                ]
-                process = subprocess.Popen(command, env=None if options.warm else cold, **pipes)
-                processes[library, threads] = stack.enter_context(process)
-            for key in [(library, threads) for threads in options.threads]:
-                laps[key] = [json.loads(processes[key].stdout.readline())]
+            command = [python, HERE / "contender.py", library, name, str(threads), options.device]
+            cache = stack.enter_context(tempfile.TemporaryDirectory())
+            env = None if options.warm else {**os.environ, "DRL_CACHE_DIR": cache}
+            processes[key] = stack.enter_context(
+                subprocess.Popen([*command, workers], env=env, **pipes)
+            )
+            laps[key] = [json.loads(processes[key].stdout.readline())]
         for _ in range(options.repeats):
             for key, process in processes.items():
                 process.stdin.write("\n")
                 laps[key].append(json.loads(process.stdout.readline()))
         for process in processes.values():
             process.communicate()
+    return laps
+
+
+def measure(name, options):
+    """For each library, its fastest way; and the updates in a lap."""
+    laps, best = run_laps(name, options), {}
     counts = {lap["updates"] for each in laps.values() for lap in each[1:]}
     assert len(counts) == 1, f"the libraries did different numbers of updates: {laps}"
-    best = {}
-    for (library, threads), (first, *rest) in laps.items():
+    for (library, threads, workers), (first, *rest) in laps.items():
         seconds = median(lap["seconds"] for lap in rest)
-        if library not in best or work.segment / seconds > best[library]["speed"]:
-            best[library] = {"speed": work.segment / seconds, "threads": threads, **rest[-1]}
-            best[library]["set_up"] = max(0, first["seconds"] - seconds)
+        speed, way = WORKLOADS[name].segment / seconds, workers or threads
+        print(f"{name}: {library} ({way}) {speed:,.0f} steps/s", file=sys.stderr)
+        if library not in best or speed > best[library]["speed"]:
+            set_up = max(0, first["seconds"] - seconds)
+            best[library] = {"speed": speed, "way": way, "set_up": set_up, **rest[-1]}
     return best, counts.pop()
 
 
@@ -72,13 +78,11 @@ def main():
         work, (best, updates) = WORKLOADS[name], measure(name, options)
         results = [best.get(library) for library in ("drl", "sb3", "sbx")]
         ratio = results[0]["speed"] / max(peer["speed"] for peer in results[1:] if peer)
-        has_floor = name in MAIN and not work.run and options.device == "cpu"
+        on_cpu = options.device == "cpu"
         floor = (
-            f"{floor_speed(work, updates / work.segment, options.threads):,.0f}"
-            if has_floor
-            else "-"
+            f"{floor_speed(work, updates / work.segment, options.threads):,.0f}" if on_cpu else "-"
         )
-        cells = [f"{r['speed']:,.0f} ({r['threads']})" if r else "-" for r in results]
+        cells = [f"{r['speed']:,.0f} ({r['way']})" if r else "-" for r in results]
         speeds.append([work.title, *cells, f"{ratio:.2f}x", floor])
         costs.append(
             [
@@ -86,7 +90,6 @@ def main():
                 *(f"{r['set_up']:.1f} s, {r['peak_mb']:.0f} MB" if r else "-" for r in results),
             ]
         )
-        print(*speeds[-1], sep="  ", file=sys.stderr)
     print_table(["steps/s (threads)", "drl", "SB3", "SBX", "against the faster", "floor"], speeds)
     print_table(["set-up, peak memory", "drl", "SB3", "SBX"], costs)
 

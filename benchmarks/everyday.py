@@ -17,21 +17,15 @@ import numpy as np
 from common import HERE, TRAIN, peers_python, print_machine, print_table, timed
 
 import drl
+from drl.run.folder import read_config
 
 DRL = Path(sys.executable).with_name("drl")
-PEER = """
-import json, sys, time, timeit, numpy, torch
-from stable_baselines3.common.evaluation import evaluate_policy
-from peer import LANDER, make_env, make_model
-torch.set_num_threads(1)
-model, observation = make_model("sb3", "dqn", LANDER, 1, {}), numpy.ones(8, "f")
-predict = lambda: model.predict(observation, deterministic=True)
-call = min(timeit.repeat(predict, number=2000)) / 2000
-envs = make_model("sb3", "ppo", LANDER, 16, {}).env
-began = time.perf_counter()
-lengths = evaluate_policy(model, envs, 160, return_episode_rewards=True, warn=False)[1]
-print(json.dumps([call, int(sum(lengths)) / (time.perf_counter() - began)]))
-"""
+
+
+def peer(task, *arguments):
+    """One of `peer_tasks.py`: the whole process, and what it reported."""
+    result = timed([peers_python(), HERE / "peer_tasks.py", task, *arguments])
+    return result.seconds, json.loads(result.output.splitlines()[-1])
 
 
 def two_at_once(folder, run):
@@ -85,7 +79,6 @@ def commands(folder, run):
         "`drl export` to ONNX": ["export", f"run={run}"],
         "`drl play`, one landing as a GIF": ["play", f"run={run}", f"out={folder}/a.gif"],
         "`drl solve env=taxi`": ["solve", "env=taxi"],
-        "resuming a default run, to its end": ["train", f"resume={run}", "final_eval_episodes=0"],
     }.items():
         yield title, f"{timed([DRL, *words]).seconds:.1f} s"
 
@@ -95,11 +88,19 @@ def policy(folder, run):
     call = min(timeit.repeat(lambda: loaded(observation), number=2000)) / 2000
     began = time.perf_counter()
     speed = 160 * drl.evaluate(run, episodes=160).mean_length / (time.perf_counter() - began)
-    their_call, their_speed = json.loads(
-        timed([peers_python(), "-c", PEER], cwd=HERE).output.splitlines()[-1]
-    )
+    their_call, their_speed = peer("predict")[1], peer("evaluate")[1]
     yield "`policy(observation)`", f"{call * 1e6:.1f} µs, {their_call / call:.1f}x SB3's `predict`"
     yield "evaluation, 16 envs", f"{speed:,.0f} steps/s, {speed / their_speed:.2f}x SB3's"
+
+
+def resuming(folder, run):
+    ours = timed([DRL, "train", f"resume={run}", "final_eval_episodes=0"]).seconds
+    peer("save", folder, read_config(run)["agent"]["buffer_size"])
+    theirs = peer("load", folder)[0]
+    yield (
+        "resuming a default run, whole process",
+        f"{ours:.1f} s; SB3 loads as much in {theirs:.1f} s",
+    )
 
 
 def reinforce(folder, run):
@@ -112,14 +113,16 @@ def reinforce(folder, run):
     summary = drl.train(
         "reinforce", "lunarlander", run_dir=folder / "reinforce", **settings
     ).summary
+    speed = summary["steps_per_second"]
     yield (
         "REINFORCE on LunarLander's uneven episodes",
-        f"{summary['steps_per_second']:,.0f} steps/s",
+        f"{speed:,.0f} steps/s, {speed / peer('a2c')[1]:.2f}x SB3's A2C",
     )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (two_at_once, workers, commands, policy, reinforce)}
+    every = two_at_once, workers, commands, policy, resuming, reinforce
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     names = parser.parse_args().parts

@@ -1,15 +1,15 @@
 """The speed of a workload if it consisted of env steps and its updates' matrix products alone."""
 
 import functools
-import math
+import os
 import timeit
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 from workloads import make_env
 
-from drl.cli.compose import compose
+from drl.compose import compose
 from drl.engine import Engine
-from drl.engine.trace import record
 from drl.training.assembly import assembled, resolve
 
 
@@ -24,30 +24,27 @@ def floor_speed(work, updates_per_step, thread_counts):
                 env.reset()
 
     step = min(timeit.repeat(play, number=1, repeat=3)) / len(actions)
-    operations = sum(2 * math.prod(shape) for shape in product_shapes(work))
+    step /= len(os.sched_getaffinity(0)) if work.may_use_workers else 1
+    operations = update_operations(work)
     return 1 / (step + updates_per_step * operations / max(map(peak_flops, thread_counts)))
 
 
-def product_shapes(work):
-    traces = []
+def update_operations(work):
+    """Floating-point operations in one update's products and convolutions."""
+    counter = FlopCounterMode(display=False)
 
-    def trace_only(_, function, *examples):
-        traces.append(record(function, [torch.tensor(example) for example in examples]))
+    def count(_, function, *examples):
+        with counter:
+            function(*map(torch.tensor, examples))
 
     settings = {f"agent.{key}": value for key, value in work.ours.items()}
     settings |= {"agent": work.algorithm, "env": "gym", "num_envs": work.num_envs, "device": "cpu"}
-    original, Engine.update = Engine.update, trace_only
+    original, Engine.update = Engine.update, count
     try:
         with assembled(resolve(compose(settings)), lambda: make_env(work.env)):
-            (trace,) = traces
+            return counter.get_total_flops()
     finally:
         Engine.update = original
-    calls = [
-        call for call in trace.calls if call.operator in ("aten.mm.default", "aten.addmm.default")
-    ]
-    return [
-        (*trace.values[call.args[-2]].shape, trace.values[call.args[-1]].shape[1]) for call in calls
-    ]
 
 
 @functools.cache

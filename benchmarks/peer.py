@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import torch
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from workloads import LANDER, ZOO_DQN, ZOO_PPO, make_env
 
 _NAMES = {"dqn": "DQN", "ppo": "PPO", "actor_critic": "A2C", "sac": "SAC"}
@@ -20,8 +20,9 @@ def algorithm(library, name):
     return getattr(module, _NAMES[name])
 
 
-def make_model(library, name, env, num_envs, settings, device="cpu", seed=0):
-    envs = DummyVecEnv([lambda: make_env(env)] * num_envs)
+def make_model(library, name, env, num_envs, settings, device="cpu", seed=0, workers=False):
+    makers = [lambda: make_env(env)] * num_envs
+    envs = SubprocVecEnv(makers, "fork") if workers else DummyVecEnv(makers)
     policy = {"image": "CnnPolicy", "dict": "MultiInputPolicy"}.get(env, "MlpPolicy")
     return algorithm(library, name)(policy, envs, device=device, seed=seed, **settings)
 

@@ -17,7 +17,7 @@ import psutil
 from common import HERE, TRAIN, print_machine, print_table, words
 
 import drl
-from drl.cli.compose import compose
+from drl.compose import compose
 from drl.run import tensor_files
 from drl.training.assembly import assembled, resolve
 from drl.training.trainer import Trainer

@@ -18,6 +18,10 @@ class Workload:
     ours: dict
     libraries: tuple = ("sb3", "sbx")
     run: dict = field(default_factory=dict)
+    may_use_workers: bool = False
+    """Each library is also tried with its envs in worker processes."""
+    filling: int = 0
+    """Steps that fill the buffer before the first update."""
 
 
 class Synthetic(gym.Env):
@@ -110,12 +114,13 @@ def sac(title, width, batch, segment, **rest):
 _A2C = {"rollout_steps": 40, "gamma": 0.995, "gae_lambda": 1, "lr": 8.3e-4, "critic_lr": 8.3e-4}
 _A2C |= {"entropy_weight": 1e-5, "normalize_advantages": False, "normalize_rewards": False}
 _SMALL, _SB3 = ([64, 64], 64, 4), {"libraries": ("sb3",)}
+_FULL = 245 * 4096  # The first whole number of segments past 1,000,000.
 
 MAIN = {
     "dqn": dqn("DQN 64x64, batch 64, update per 4 steps", *_SMALL, 5120),
     "dqn_zoo": dqn("DQN 256x256, batch 128, update per step", [256, 256], 128, 1, 1024),
     "ppo": ppo("PPO 16 x 1,024, minibatch 64, 4 epochs", 16, 1024, 64, 16_384),
-    "ppo_workers": ppo("the same, drl with workers=2", 16, 1024, 64, 16_384, run={"workers": 2}),
+    "ppo_workers": ppo("the same, workers allowed", 16, 1024, 64, 16_384, may_use_workers=True),
     "a2c": Workload("A2C 8 x 5", "actor_critic", LANDER, 8, 15_360, ZOO_A2C, _A2C, ("sb3",)),
     "sac": sac("SAC Pendulum 256x256, batch 256", 256, 256, 512),
 }
@@ -125,7 +130,9 @@ UNTUNED = {
         *_SMALL,
         4096,
         buffer=1_000_000,
-        ours={"prioritized": True},
+        filling=_FULL,
+        ours={"prioritized": True, "learning_starts": _FULL},
+        peer={"learning_starts": _FULL},
         **_SB3,
     ),
     "dict": dqn("DQN, Dict observations", *_SMALL, 4096, "dict", **_SB3),
