@@ -59,7 +59,7 @@ def measure(name, options):
         print(f"{name}: {library} ({way}) {speed:,.0f} steps/s", file=sys.stderr)
         if library not in best or speed > best[library]["speed"]:
             set_up = max(0, first["seconds"] - seconds)
-            best[library] = {"speed": speed, "way": way, "set_up": set_up, **rest[-1]}
+            best[library] = {"speed": speed, "way": way, "set_up": set_up, "laps": rest, **rest[-1]}
     return best, counts.pop()
 
 
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--untuned", action="store_true", help="the rows that nobody tuned for")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--warm", action="store_true", help="use the compile cache")
     options = parser.parse_args()
     print_machine()
@@ -77,19 +77,18 @@ def main():
     for name in options.names or (UNTUNED if options.untuned else MAIN):
         work, (best, updates) = WORKLOADS[name], measure(name, options)
         results = [best.get(library) for library in ("drl", "sb3", "sbx")]
-        ratio = results[0]["speed"] / max(peer["speed"] for peer in results[1:] if peer)
+        ours, rival = results[0], max(filter(None, results[1:]), key=lambda peer: peer["speed"])
+        turns = zip(ours["laps"], rival["laps"], strict=True)
+        ratios = [their["seconds"] / our["seconds"] for our, their in turns]
+        ratio = f"{ours['speed'] / rival['speed']:.2f}x ({min(ratios):.1f} to {max(ratios):.1f})"
         on_cpu = options.device == "cpu"
         floor = (
             f"{floor_speed(work, updates / work.segment, options.threads):,.0f}" if on_cpu else "-"
         )
         cells = [f"{r['speed']:,.0f} ({r['way']})" if r else "-" for r in results]
-        speeds.append([work.title, *cells, f"{ratio:.2f}x", floor])
-        costs.append(
-            [
-                work.title,
-                *(f"{r['set_up']:.1f} s, {r['peak_mb']:.0f} MB" if r else "-" for r in results),
-            ]
-        )
+        speeds.append([work.title, *cells, ratio, floor])
+        cells = [f"{r['set_up']:.1f} s, {r['peak_mb']:.0f} MB" if r else "-" for r in results]
+        costs.append([work.title, *cells])
     print_table(["steps/s (threads)", "drl", "SB3", "SBX", "against the faster", "floor"], speeds)
     print_table(["set-up, peak memory", "drl", "SB3", "SBX"], costs)
 

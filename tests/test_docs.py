@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from drl import api
-from drl.cli import compose
+from drl import api, compose
 from drl.cli.main import main
 
 PAGES = [

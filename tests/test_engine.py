@@ -58,6 +58,45 @@ def test_compiled_and_eager_steps_agree_with_torch_adam(compile):
     assert engine.compiled == compile
 
 
+def test_products_of_every_form_get_a_tuned_build_and_agree_with_torch(monkeypatch):
+    torch.manual_seed(0)
+    flat = torch.randn(9000)
+    matrix, stack = flat[5:1029].view(32, 32), flat[1029:4101].view(3, 32, 32)
+
+    def products(x):
+        shared = stack @ x.expand(3, -1, -1)
+        return {
+            "weights on the left": matrix @ x,
+            "weights on the right": x @ matrix,
+            "transposed": x.t() @ matrix.t(),
+            "a width that needs padding": x @ flat[7:743].view(32, 23),
+            "itself": x @ x,
+            "stacks": torch.baddbmm(stack[:, :, :1], stack.mT, stack),
+            "thin stacks": stack[:, :1] @ stack + (stack @ stack[:, :, :1]).mT,
+            "absorbed": shared.relu() @ stack,
+            "and also kept": shared.sum(1),
+        }
+
+    libraries, find = [], native._cached_library
+    monkeypatch.setattr(
+        native, "_cached_library", lambda *a: libraries.append(find(*a)) or libraries[0]
+    )
+    x = torch.randn(32, 32)
+    compiled = Engine(compile=True).update(products, x.numpy())(x.numpy())
+    torch.testing.assert_close(compiled, products(x), atol=1e-3, rtol=1e-5)
+    if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        assert not libraries[0].with_name("plain.log").exists()
+
+
+def test_if_the_tuned_build_breaks_the_plain_one_is_used(tmp_path, monkeypatch):
+    broken = native._BUILDER.read_text().replace("cpp_bmm_template", "moved_in_a_later_torch")
+    (tmp_path / "build.py").write_text(broken)
+    monkeypatch.setattr(native, "_BUILDER", tmp_path / "build.py")
+    x = np.ones((32, 32), np.float32)
+    assert Engine(compile=True).update(lambda x: {"y": (x @ x).sum()}, x)(x)["y"] == 32**3
+    assert list(native.cache_folder().glob("*/plain.log"))
+
+
 def test_an_edited_loss_never_gets_a_stale_build():
     def first_loss(compile, **edit):
         return regression(Engine(compile=compile), **edit)[0](batches()[0], 1e-3)["loss"].item()

@@ -117,14 +117,26 @@ def test_reinforce_returns_bootstrap_only_at_a_cut():
         assert parts.agent.returns(steps).tolist() == [2, 2, 4, 6]
 
 
+def test_successors_have_their_own_values_at_the_ends_of_episodes_and_rollouts():
+    with linear("actor_critic") as parts:
+        set_table(parts.agent.critic, [[3.0], [7]])
+        states, successors = np.float32([[0, 1, 1, 0, 0], [1, 0, 1, 0, 1]])[..., None, None]
+        ends = np.array([[0, 1, 0, 0, 0], [0, 0, 1, 0, 0]], bool)[..., None]
+        values = parts.agent.values(Transition(states, None, None, successors, *ends))
+    assert np.squeeze(values).tolist() == [[3, 7, 7, 3, 3], [7, 3, 7, 3, 7]]
+
+
 def test_sac_losses():
     with linear("sac", UNIT, alpha=0.5) as parts:
         agent = parts.agent
         set_table(agent.policy, [[0.0, 0], [0, 0]])  # With no noise, action 0 of a standard normal.
-        for twin, values in zip(agent.critics.twins, ([1.0, 0], [3.0, 0]), strict=True):
-            set_table(twin, [[values[0]], [values[1]], [0]])
-        for twin, value in zip(agent.targets.network.twins, (6.0, 4.0), strict=True):
-            set_table(twin, [[0], [value], [0]])
+        with torch.no_grad():  # For each twin, the weights of the two states and of the action.
+            for twins, weights in (
+                (agent.critics, [[1.0, 0, 0], [3, 0, 0]]),
+                (agent.targets.network, [[0.0, 6, 0], [0, 4, 0]]),
+            ):
+                twins.layers[0].weight.copy_(tensor(weights)[:, None])
+                twins.layers[0].bias.zero_()
         zero, log_density = torch.zeros(1, 1), -0.5 * math.log(2 * math.pi)
         batch = Experience(STATES[:1], zero, tensor([1.0]), tensor([0.5]), STATES[1:])
         target = 1 + 0.5 * (4 - 0.5 * log_density)

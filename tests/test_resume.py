@@ -53,6 +53,7 @@ def broken_run(agent, *env, crashes=(20, 60, 250, 260, 470), **rest):
         ("sarsa", {"tuning": {"exploration": "thompson"}}),
         ("options", {"tuning": {"exploration": "ucb"}}),
         ("ppo", {"workers": 2}),
+        ("sac", {"workers": 3, "num_envs": 5}),
     ],
     ids=str,
 )

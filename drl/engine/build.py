@@ -16,6 +16,7 @@ from torch._inductor import aot_compile
 from torch.fx.experimental.proxy_tensor import make_fx
 
 _LONG_LOOP = 1000
+_MOST_FIXED_VALUES = 2**22  # An update that needs more allocates as it goes.
 
 
 def build(program_path: str, library_path: str, threads: int) -> None:
@@ -43,15 +44,17 @@ def use_product_kernels() -> None:
     program could round differently.
     """
     from torch._inductor import cpp_builder, ir, lowering
+    from torch._inductor.codegen.cpp import CppScheduling
     from torch._inductor.codegen.cpp_bmm_template import CppBmmTemplate
     from torch._inductor.kernel.mm_common import mm_args
 
     library_bmm = lowering.lowerings[torch.ops.aten.bmm.default]
+    usual_can_fuse = CppScheduling.can_fuse_vertical
     usual_flags = cpp_builder._get_optimization_cflags
 
     def bmm(*operands: Any) -> Any:
-        (batch, _, columns), dtype = operands[1].get_size(), operands[1].get_dtype()
-        if batch != 1 or columns % 16 or dtype != torch.float32:
+        columns, dtype = operands[1].get_size()[-1], operands[1].get_dtype()
+        if columns % 16 or dtype != torch.float32:
             return library_bmm(*operands)
         extern: Any = ir.ExternKernel
         dense = [extern.require_contiguous_strides(extern.realize_input(x)) for x in operands]
@@ -59,6 +62,15 @@ def use_product_kernels() -> None:
         choices: list[Any] = []
         CppBmmTemplate.add_choices(choices, layout, [left, right])
         return choices[0].output_node()
+
+    def can_fuse(self: Any, first: Any, second: Any) -> bool:
+        # The kernel fails to build if it must keep the bare product as well as what it absorbs.
+        if first.is_template():
+            together = {*first.get_nodes(), *second.get_nodes()}
+            (product,) = first.get_nodes()[0].get_outputs()
+            if any(user.node not in together for user in product.users):
+                return False
+        return usual_can_fuse(self, first, second)
 
     def flags(*args: Any, **kwargs: Any) -> Any:
         # Otherwise GCC stores the kernels' accumulators on every pass: three times slower.
@@ -69,27 +81,32 @@ def use_product_kernels() -> None:
         return result
 
     lowering.lowerings[torch.ops.aten.bmm.default] = bmm
+    CppScheduling.can_fuse_vertical = can_fuse  # type: ignore[method-assign]
     cpp_builder._get_optimization_cflags = flags
 
 
-def use_stack_memory() -> None:
-    """Allocating temporaries is a quarter of a small update. Large ones stay on the heap."""
+def use_fixed_memory() -> None:
+    """Give each temporary a lasting place, by way of Inductor's option to put them on the stack.
+
+    Allocating them is a quarter of a small update, and moves a large one's data between cores.
+    """
     from torch._inductor import config
-    from torch._inductor.codegen.cpp_wrapper_cpu_array_ref import CppWrapperCpuArrayRef
+    from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
 
-    allocate = CppWrapperCpuArrayRef.make_allocation
+    allocate = wrapper.CppWrapperCpuArrayRef.make_allocation
 
-    def allocate_aligned(self: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-        # The stack's address differs between processes, and BLAS rounds by alignment.
+    def allocate_once(self: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         definition = allocate(self, name, *args, **kwargs)
         if name in self.stack_allocated_buffers:
             lines = self.wrapper_call._lines
             assert f" {name}_storage[" in lines[-1]
-            lines[-1] = f"alignas(64) {lines[-1]}"
+            # BLAS rounds by alignment, which therefore must not differ between processes.
+            lines[-1] = f"alignas(64) static thread_local {lines[-1]}"
         return definition
 
     config.aot_inductor.allow_stack_allocation = True
-    CppWrapperCpuArrayRef.make_allocation = allocate_aligned  # type: ignore[method-assign]
+    wrapper.MAX_STACK_ALLOCATION_SIZE = _MOST_FIXED_VALUES
+    wrapper.CppWrapperCpuArrayRef.make_allocation = allocate_once  # type: ignore[method-assign]
 
 
 def hoist_scalars() -> None:
@@ -117,6 +134,6 @@ if __name__ == "__main__":
         if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
             sys.exit("The tuned build has been checked on x86 only.")
         use_product_kernels()
-        use_stack_memory()
+        use_fixed_memory()
         hoist_scalars()
     build(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -73,7 +73,7 @@ def _unpack_inputs(trace: Trace) -> tuple[list[Tensor], list[str]]:
 def _expression(call: Call, trace: Trace, numbers: list[float]) -> str:
     operator, args = call.operator, list(call.args)
     namespace, name, _ = operator.split(".")
-    if name in ("mm", "addmm") and not call.kwargs:
+    if name in ("mm", "addmm", "bmm", "baddbmm") and not call.kwargs:
         *bias, left, right = args
         product = product_expression(left.name, right.name, trace.values[left], trace.values[right])
         return " + ".join([product, *map(repr, bias)])

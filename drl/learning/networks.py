@@ -133,13 +133,35 @@ class Critic(nn.Module):
 
 
 class TwinCritic(nn.Module):
-    """Two estimates of Q(s, a), stacked. Their minimum counters overestimation."""
+    """Two estimates of Q(s, a), stacked. Their minimum counters overestimation.
+
+    Each layer is one product for both, so that two threads take a twin each and share no data.
+    """
 
     def __init__(
         self, like: Encoder, hidden: Sequence[int], activation: Activation, action_size: int
     ) -> None:
         super().__init__()
-        self.twins = nn.ModuleList(Critic(like, hidden, activation, action_size) for _ in range(2))
+        twins = [Critic(like, hidden, activation, action_size) for _ in range(2)]
+        self.encoders = nn.ModuleList(twin.encoder for twin in twins)
+        pairs = zip(*(twin.layers for twin in twins), strict=True)
+        self.layers = nn.Sequential(
+            *(StackedLinear(pair) if isinstance(pair[0], nn.Linear) else pair[0] for pair in pairs)
+        )
 
     def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
-        return torch.stack([twin(observations, actions) for twin in self.twins])
+        inputs = [torch.cat([encoder(observations), actions], 1).t() for encoder in self.encoders]
+        values: Tensor = self.layers(torch.stack(inputs))
+        return values.squeeze(1)
+
+
+class StackedLinear(nn.Module):
+    """W x + b for several layers of one shape, on inputs of [layer, feature, sample]."""
+
+    def __init__(self, layers: Sequence[nn.Linear]) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.stack([layer.weight for layer in layers]))
+        self.bias = nn.Parameter(torch.stack([layer.bias[:, None] for layer in layers]))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, self.weight, inputs)

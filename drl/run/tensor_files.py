@@ -14,6 +14,7 @@ import torch
 
 from drl.errors import RunError
 from drl.run.files import atomic_write, stamped, unstamped
+from drl.run.migrations import migrated
 
 _ARRAY, _SCALAR = "numpy.ndarray", "numpy.generic"
 
@@ -43,7 +44,7 @@ def load(path: Path) -> dict[str, Any]:
         content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception:
         raise RunError(f"{path} holds more than plain data, so it is not opened.") from None
-    return _from_plain(unstamped(content, path))
+    return migrated(_from_plain(unstamped(content, path)), content["format_version"])
 
 
 def to_plain(value: Any) -> Any:

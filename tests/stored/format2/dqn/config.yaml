@@ -1,0 +1,68 @@
+format_version: 2
+agent:
+  name: dqn
+  target: drl.agents.dqn:DQN
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 4
+  activation: relu
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: null
+  buffer_size: 40
+  batch_size: 4
+  learning_starts: 20
+  train_every: 8
+  gradient_steps: 1
+  n_step: 3
+  tau: 0.02
+  epsilon_start: 1.0
+  epsilon_end: 0.05
+  epsilon_decay: linear
+  epsilon_per: step
+  epsilon_duration: 15000
+  epsilon_factor: 0.995
+  epsilon_hold: 1
+  target_every: 1
+  double: false
+  dueling: true
+  value_scale: 10.0
+  action_input: false
+  loss: huber
+  huber_delta: 5.0
+  prioritized: true
+  priority_alpha: 0.6
+  priority_beta: 0.4
+  priority_beta_steps: 100000
+env:
+  name: cartpole
+  id: CartPole-v1
+  kwargs:
+    max_episode_steps: 12
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: 10000
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 30
+eval_episodes: 1
+final_eval_episodes: 2
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

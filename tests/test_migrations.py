@@ -1,0 +1,35 @@
+"""What a migration must preserve. `test_project.py` opens and continues the stored runs."""
+
+import torch
+from gymnasium import spaces
+from helpers import live
+from torch import nn
+from toy_envs import UNIT, AnySpaces
+
+from drl.learning.networks import Critic
+from drl.run.migrations import migrated
+
+
+def test_format_1_twin_critics_keep_their_values_and_each_weight_its_moments():
+    picture = spaces.Box(0, 255, (12, 12, 3), "uint8")
+    env = AnySpaces(spaces.Dict(picture=picture, number=UNIT), UNIT)
+    with live("sac", lambda: env, tuning={"hidden": [5, 4]}) as parts:
+        agent, observations = parts.agent, torch.from_numpy(parts.envs.observations)
+    state = {k: v for k, v in agent.state_dict().items() if not k.startswith(("critics", "targ"))}
+    old = {}
+    for name in ("critics", "targets.network"):
+        old[name] = nn.ModuleList(Critic(agent.policy.encoder, [5, 4], "relu", 1) for _ in "ab")
+        state |= old[name].state_dict(prefix=f"{name}.twins.")
+    # Moments that are functions of their weights show where each one ends up.
+    flat = nn.utils.parameters_to_vector(old["critics"].parameters()).detach()
+    state |= {"critic_optimizer.mean": flat, "critic_optimizer.mean_square": flat.square()}
+
+    agent.load_state_dict(migrated({"agent": state}, 1)["agent"])
+
+    actions = torch.rand(len(observations), 1)
+    for name, twins in old.items():
+        expected = torch.stack([twin(observations, actions) for twin in twins])
+        torch.testing.assert_close(agent.get_submodule(name)(observations, actions), expected)
+    optimizer = agent.critic_optimizer
+    assert torch.equal(optimizer.mean, optimizer.weights)
+    assert torch.equal(optimizer.mean_square, optimizer.weights.square())
