@@ -15,13 +15,16 @@ def collect_rarely() -> None:
 
 
 class Housekeeper:
-    """Call it often. Now and then it frees what would otherwise pile up over a long run."""
+    """Call it often. Now and then it frees what would otherwise pile up over a long run.
+
+    Its clock counts work, so that a run that waits or is paused does not pay more often.
+    """
 
     def __init__(self) -> None:
-        self._trimmed = self._collected = time.monotonic()
+        self._trimmed = self._collected = time.thread_time()
 
     def __call__(self) -> None:
-        now = time.monotonic()
+        now = time.thread_time()
         # Closed Box2D envs are cycles, and a steady loop allocates too little to set off a scan.
         if now - self._collected > 15:
             self._collected = now

@@ -46,6 +46,7 @@ def test_compiled_and_eager_steps_agree_with_torch_adam(compile):
     engine = Engine(compile=compile)
     update, network, reference = regression(engine)
     adam = torch.optim.Adam(reference.parameters(), lr=1e-3)
+    ours, theirs = [], []  # Kept to the end: a later update must not overwrite an earlier loss.
     for batch in batches():
         inputs = torch.from_numpy(batch)
         loss = (reference(inputs) - inputs.sum(1, keepdim=True)).square().mean()
@@ -53,7 +54,9 @@ def test_compiled_and_eager_steps_agree_with_torch_adam(compile):
         loss.backward()
         torch.nn.utils.clip_grad_norm_(reference.parameters(), 1.0)
         adam.step()
-        assert update(batch, 1e-3)["loss"].item() == pytest.approx(loss.item(), rel=1e-4)
+        ours.append(update(batch, 1e-3)["loss"])
+        theirs.append(loss.item())
+    assert [loss.item() for loss in ours] == pytest.approx(theirs, rel=1e-4)
     torch.testing.assert_close(network.state_dict(), reference.state_dict(), atol=2e-5, rtol=0)
     assert engine.compiled == compile
 

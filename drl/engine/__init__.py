@@ -43,7 +43,7 @@ class Engine:
         """Speed up a learning step: forward, backward, optimiser and all.
 
         The result takes arrays and numbers shaped like `examples`, and `function` receives them
-        as tensors. The tensors returned are valid until the next call.
+        as tensors. On a GPU, the next call overwrites the tensors returned.
         """
         arguments = _Arguments(examples, self.device)
         run = self._compiled(function, arguments.tensors) if self._compiles_updates else None

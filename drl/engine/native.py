@@ -1,6 +1,5 @@
 """Run a trace as machine code on the CPU, built once by AOTInductor and cached on disk."""
 
-import functools
 import hashlib
 import os
 import platform
@@ -42,7 +41,8 @@ def compile_trace(trace: Trace, notify: Callable[[str], None]) -> Callable[[], l
     except OSError as error:
         raise CannotCompile(f"the cache is not writable ({error}); set DRL_CACHE_DIR") from None
     runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
-    return functools.partial(runner.run, program.inputs)
+    # The library writes its next outputs over these.
+    return lambda: [output.clone() for output in runner.run(program.inputs)]
 
 
 def _cached_library(text: str, notify: Callable[[str], None]) -> Path:
