@@ -6,6 +6,8 @@ import gc
 import platform
 import time
 
+_SECONDS_BETWEEN_CLEANINGS = 15
+
 
 def collect_rarely() -> None:
     """For a process that only runs drl. Importing torch makes a million lasting objects, and
@@ -21,16 +23,14 @@ class Housekeeper:
     """
 
     def __init__(self) -> None:
-        self._trimmed = self._collected = time.thread_time()
+        self._last = time.thread_time()
 
     def __call__(self) -> None:
-        now = time.thread_time()
+        if time.thread_time() - self._last < _SECONDS_BETWEEN_CLEANINGS:
+            return
         # Closed Box2D envs are cycles, and a steady loop allocates too little to set off a scan.
-        if now - self._collected > 15:
-            self._collected = now
-            gc.collect()
-        # glibc fails to reuse the large aligned blocks that torch frees: megabytes each rollout.
-        if now - self._trimmed > 1:
-            self._trimmed = now
-            if platform.libc_ver()[0] == "glibc":
-                ctypes.CDLL(None).malloc_trim(0)
+        gc.collect()
+        # glibc fails to reuse the large aligned blocks that torch frees.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
+        self._last = time.thread_time()

@@ -18,7 +18,7 @@ QUICK = settings("q_learning")
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_seed_gives_the_same_run_under_each_launcher(cli, launcher):
-    options = ["hydra.launcher.n_jobs=2"] if launcher == "joblib" else []
+    options = ["hydra.launcher.n_jobs=2", "workers=2"] if launcher == "joblib" else []
     cli(
         "train",
         "-m",

@@ -11,7 +11,7 @@ from drl.envs.mailbox import Mailbox
 
 
 def test_messages_of_any_length_arrive_whole_and_in_order():
-    rng, mailbox = np.random.default_rng(0), Mailbox()
+    rng, mailbox = np.random.default_rng(0), Mailbox(multiprocessing)
     # Pickling adds a few bytes, so some of these fill a piece exactly.
     messages = [rng.bytes(n) for n in (0, 1, *range(2**16 - 30, 2**16 + 2), 10**6, 3)]
     sender = threading.Thread(target=lambda: [mailbox.put(m, lambda: True) for m in messages])
@@ -22,16 +22,14 @@ def test_messages_of_any_length_arrive_whole_and_in_order():
 
 def test_nobody_waits_for_a_dead_process():
     with pytest.raises(EOFError):
-        Mailbox().take(alive=lambda: False)
+        Mailbox(multiprocessing).take(alive=lambda: False)
     with pytest.raises(EOFError):
-        Mailbox().put(bytes(10**6), alive=lambda: False)
+        Mailbox(multiprocessing).put(bytes(10**6), alive=lambda: False)
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_workers_change_nothing_with_nested_observations(start_method, monkeypatch):
-    context = multiprocessing.get_context(start_method)
-    for name in ("Process", "Semaphore", "RawArray"):
-        monkeypatch.setattr(multiprocessing, name, getattr(context, name))
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda **_: start_method)
     options = {"kwargs": {"cue": "nested", "answer": "multi"}, "total_steps": 150, "num_envs": 5}
     assert_same_run(*(train("ppo", "Match-v0", workers=count, **options).dir for count in (1, 2)))
 

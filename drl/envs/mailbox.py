@@ -3,11 +3,11 @@
 A round trip takes a few microseconds. Through pipes it takes as long as two steps of LunarLander.
 """
 
-import multiprocessing
 import os
 import pickle
 import time
 from collections.abc import Callable
+from multiprocessing.context import BaseContext
 from multiprocessing.synchronize import Semaphore
 from typing import Any
 
@@ -23,9 +23,9 @@ class Mailbox:
     `alive` says whether the other process is. If it is not, waiting ends in an `EOFError`.
     """
 
-    def __init__(self) -> None:
-        self._memory = multiprocessing.RawArray("B", _HEADER + _PIECE)
-        self._empty, self._full = multiprocessing.Semaphore(1), multiprocessing.Semaphore(0)
+    def __init__(self, context: BaseContext) -> None:
+        self._memory = context.RawArray("B", _HEADER + _PIECE)
+        self._empty, self._full = context.Semaphore(1), context.Semaphore(0)
 
     def put(self, message: Any, alive: Callable[[], bool]) -> None:
         data, slot = pickle.dumps(message), memoryview(self._memory).cast("B")

@@ -93,9 +93,10 @@ class _Worker:
 
     def __init__(self, number: int, span: slice, recipe: Recipe, memory: Any) -> None:
         self._number, self.span = number, span
-        self._requests, self._replies = Mailbox(), Mailbox()
+        context = _context()
+        self._requests, self._replies = Mailbox(context), Mailbox(context)
         get_recipe = CloudpickleWrapper(lambda: recipe)  # type: ignore[type-var]
-        self._process = multiprocessing.Process(
+        self._process = context.Process(
             target=_serve, args=(self._requests, self._replies, get_recipe, memory), daemon=True
         )
         self._process.start()
@@ -122,6 +123,12 @@ class _Worker:
         self._process.join(2)
         self._process.kill()
         self._process.join()
+
+
+def _context() -> Any:
+    """joblib gives its own workers a start method that cannot pass shared memory on."""
+    chosen, standard = multiprocessing.get_start_method(), multiprocessing.get_all_start_methods()
+    return multiprocessing.get_context(chosen if chosen in standard else standard[0])
 
 
 def _rows(memory: Any, codec: ObservationCodec) -> np.ndarray:
