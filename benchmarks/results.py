@@ -31,6 +31,8 @@ TARGETS = {
     "sac/pendulum": -170,
     "ppo/bipedalwalker": 280,
 }
+SPENT_SEEDS = {"ppo/pendulum": 5}
+"""The first seeds influenced these settings, so they are skipped."""
 
 
 def run(pair, seed, folder):
@@ -53,7 +55,10 @@ def main():
     print_machine()
     rows = []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
-        jobs = {pair: [pool.submit(run, pair, s, folder) for s in seeds] for pair in options.pairs}
+        jobs = {
+            pair: [pool.submit(run, pair, s + SPENT_SEEDS.get(pair, 0), folder) for s in seeds]
+            for pair in options.pairs
+        }
         for pair, futures in jobs.items():
             summaries = [future.result() for future in futures]
             scores = [summary["eval_return_mean"] for summary in summaries]
@@ -72,7 +77,7 @@ def main():
                 ]
             )
     print_table(
-        ["agent", "env", "target", "met", f"seeds {seeds[0]} to {seeds[-1]}", "steps", "seconds"],
+        ["agent", "env", "target", "met", "return by seed", "steps", "seconds"],
         rows,
     )
 
