@@ -41,6 +41,7 @@ class ActorCritic(PolicyGradientAgent):
         spaces = setup.observations, setup.actions
         self.rollout = Buffer(*spaces, setup.num_envs, size, f"agent.rollout_steps={size}")
         self.reward_scaler = RewardScaler(setup.num_envs, config.gamma)
+        # A small rollout and the successors that `values` adds to it then fit in one chunk.
         self._chunk = chunk_size(setup.observations, min(1024, 2 * self.rollout.capacity))
         self.prepare_update(setup)
 

@@ -42,12 +42,11 @@ class PPO(ActorCritic):
     def improve(self, advantages: np.ndarray, returns: np.ndarray) -> Metrics:
         steps, size = self.rollout.tensors, self.rollout.capacity
         self.targets[:2] = torch.from_numpy(np.stack([advantages, returns]))
+        chunks = zip(
+            steps.observation.split(self._chunk), steps.action.split(self._chunk), strict=True
+        )
         with torch.no_grad():
-            for start in range(0, size, self._chunk):
-                rows = slice(start, start + self._chunk)
-                self.targets[2, rows] = self.policy.assess(
-                    steps.observation[rows], steps.action[rows]
-                )[0]
+            self.targets[2] = torch.cat([self.policy.assess(*chunk)[0] for chunk in chunks])
         lr_factor = self.config.lr_factor(self.steps)
         for _ in range(self.config.epochs):
             order = self.rng.permutation(size)[: size - size % self._batch_size]
