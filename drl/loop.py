@@ -10,5 +10,6 @@ def interact(agent: Agent, envs: Envs) -> Iterator[tuple[list[Episode], Metrics 
     """Step every env once per item. Between items, agent and envs can be saved."""
     while True:
         actions = agent.act(envs.observations)
-        transition, finished = envs.step(actions)
+        with agent.meanwhile():
+            transition, finished = envs.step(actions)
         yield finished, agent.observe(transition)

@@ -16,6 +16,7 @@ agent:
   buffer_size: 10_000
   loss: squared
   n_step: 1
+  lag: false
   dueling: false
   normalize_observations: false
   epsilon_end: 0.01

@@ -2,23 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from drl.engine import Engine
 from drl.learning import schedules
 from drl.learning.buffer import Buffer
 from drl.learning.networks import Activation, PolicyNetwork
-from drl.learning.optimizer import TargetNetwork
+from drl.learning.optimizer import Optimizer, TargetNetwork
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
-from drl.settings import Count, Fraction, Positive, PositiveCount, Settings
+from drl.settings import Count, Fraction, NonNegative, Positive, PositiveCount, Settings
 from drl.spaces import ActionCodec, ObservationCodec
 
 Metrics = Mapping[str, Tensor | float]
+_NOTHING = nullcontext()
 
 
 class AgentSettings(Settings):
@@ -58,6 +60,15 @@ class NetworkSettings(AgentSettings):
         return self.hidden, self.activation, spread
 
 
+class OptimizerSettings(NetworkSettings):
+    weight_decay: NonNegative = 0.0
+    """Each update shrinks the weights by this fraction of the learning rate."""
+
+    def optimizer_for(self, network: nn.Module, **options: Any) -> Optimizer:
+        shared = {"max_grad_norm": self.max_grad_norm, "weight_decay": self.weight_decay}
+        return Optimizer(network, **shared | options)
+
+
 @dataclass(frozen=True)
 class Setup:
     observations: ObservationCodec
@@ -94,6 +105,10 @@ class Agent(Stateful, ABC):
     @abstractmethod
     def observe(self, transition: Transition) -> Metrics | None:
         """Store the step and learn if it is time to. The latest metrics go to TensorBoard."""
+
+    def meanwhile(self) -> AbstractContextManager[None]:
+        """Entered while the envs step, between `act` and `observe`."""
+        return _NOTHING
 
     def cut_episodes(self, envs: list[int]) -> None:
         """These envs could not be restored on a resume, and have begun new episodes."""

@@ -13,7 +13,7 @@ from drl.learning import schedules
 from drl.learning.exploration import EpsilonGreedy, EpsilonSettings
 from drl.learning.losses import difference, huber, pick
 from drl.learning.networks import Form, QNetwork
-from drl.learning.optimizer import Optimizer, TargetNetwork
+from drl.learning.optimizer import TargetNetwork
 from drl.learning.replay import Experience, PrioritizedReplay, Replay
 from drl.learning.transition import Transition
 from drl.settings import Fraction, Positive, PositiveCount
@@ -26,6 +26,8 @@ class DQNSettings(EpsilonSettings, ReplaySettings):
     """Updates between moves of the target network. With `tau=1`, a periodic copy."""
     double: bool = False
     """Choose the next action with the learnt network (van Hasselt et al., 2016)."""
+    advantage_learning: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
+    """Lowers a target by this share of its action's gap to the best (Bellemare et al., 2016)."""
     dueling: bool = True
     """Learn a state value and advantages (Wang et al., 2016)."""
     value_scale: Positive = 10.0
@@ -69,7 +71,7 @@ class DQN(ReplayAgent):
             setup.observations, setup.actions, *config.architecture, config.form, config.value_scale
         )
         self.target = TargetNetwork(self.policy)
-        self.optimizer = Optimizer(self.policy, max_grad_norm=config.max_grad_norm)
+        self.optimizer = config.optimizer_for(self.policy)
         storage = (
             setup.observations,
             setup.actions,
@@ -83,7 +85,7 @@ class DQN(ReplayAgent):
             else Replay(*storage)
         )
         self.explorer = EpsilonGreedy(self.policy.action_count, config.epsilon_hold)
-        self._greedy = setup.engine.inference(self.policy.greedy)
+        self._greedy = setup.engine.inference(lambda rows: self.policy.greedy(rows))
         self._equal_weights = np.ones(config.batch_size, np.float32)
         indices = np.zeros(config.batch_size, np.int64)
         self._learn = setup.engine.update(self.learn, indices, self._equal_weights, 0.0, 0.0)
@@ -128,6 +130,10 @@ class DQN(ReplayAgent):
             else:
                 next_value = next_q.amax(1)
             target = batch.reward + batch.discount * next_value
+            if self.config.advantage_learning:
+                old_q = self.target(batch.observation)
+                gap = old_q.amax(1) - pick(old_q, batch.action)
+                target = target - self.config.advantage_learning * gap
         q = pick(self.policy(batch.observation), batch.action)
         errors = difference(q, target)
         squared = self.config.loss == "squared"

@@ -1,10 +1,11 @@
 """What the agents that learn from replay have in common: when they store and when they learn."""
 
 from abc import abstractmethod
+from contextlib import AbstractContextManager
 
 import numpy as np
 
-from drl.agents.base import Agent, Metrics, NetworkSettings, Setup
+from drl.agents.base import Agent, Metrics, OptimizerSettings, Setup
 from drl.learning.actors import SquashedActor
 from drl.learning.networks import QNetwork
 from drl.learning.replay import Replay
@@ -15,7 +16,7 @@ from drl.settings import BatchSize, Count, PositiveCount, PositiveFraction
 _STEPS_PER_STATISTICS = 256
 
 
-class ReplaySettings(NetworkSettings):
+class ReplaySettings(OptimizerSettings):
     buffer_size: PositiveCount = 100_000
     """How many of the latest transitions are kept."""
     batch_size: BatchSize = 128
@@ -30,6 +31,8 @@ class ReplaySettings(NetworkSettings):
     """Rewards summed before bootstrapping."""
     tau: PositiveFraction = 0.02
     """How far the target network moves towards the learnt one; 1 copies it."""
+    lag: bool = False
+    """Make a step's updates after the next actions are chosen, so they can run as the envs step."""
 
 
 class ReplayAgent(Agent):
@@ -40,7 +43,7 @@ class ReplayAgent(Agent):
     def __init__(self, config: ReplaySettings, setup: Setup) -> None:
         super().__init__(config, setup)
         self.updates = 0
-        self._on_gpu = setup.engine.device.type == "cuda"
+        self._engine = setup.engine
         self._metrics: Metrics = {}
 
     @abstractmethod
@@ -52,26 +55,32 @@ class ReplayAgent(Agent):
         """Sample a batch and take one gradient step."""
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        actions = self.explore(observations)
-        if self._on_gpu:  # Started here, updates run while the envs step, and nothing waits.
-            self._metrics = self._catch_up()
-        return actions
+        return self.explore(observations)
+
+    def meanwhile(self) -> AbstractContextManager[None]:
+        if self.config.lag and self._update_is_due():
+            return self._engine.meanwhile(self._catch_up)
+        return super().meanwhile()
 
     def observe(self, transition: Transition) -> Metrics:
         self.replay.add(transition)
         self.steps += len(transition.reward)
         if self.config.normalize_observations:
             self._update_statistics()
-        return self._metrics if self._on_gpu else self._catch_up()
-
-    def _catch_up(self) -> Metrics:
-        config = self.config
-        metrics: Metrics = {}
-        rounds = max(0, self.steps - config.learning_starts) // config.train_every
-        while self.updates < rounds * config.gradient_steps and len(self.replay):
-            self.updates += 1
-            metrics = self.update()
+        if not self.config.lag:
+            self._catch_up()
+        metrics, self._metrics = self._metrics, {}
         return metrics
+
+    def _update_is_due(self) -> bool:
+        config = self.config
+        rounds = (self.steps - config.learning_starts) // config.train_every
+        return self.updates < rounds * config.gradient_steps and len(self.replay) > 0
+
+    def _catch_up(self) -> None:
+        while self._update_is_due():
+            self.updates += 1
+            self._metrics = self.update()
 
     def _update_statistics(self) -> None:
         buffer = self.replay.buffer

@@ -5,14 +5,13 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
-from drl.agents.base import Agent, NetworkSettings, Setup
+from drl.agents.base import Agent, OptimizerSettings, Setup
 from drl.learning.actors import Actor
 from drl.learning.networks import Activation, Critic, initialize_orthogonal
-from drl.learning.optimizer import Optimizer
 from drl.settings import NonNegative, Positive
 
 
-class PolicyGradientSettings(NetworkSettings):
+class PolicyGradientSettings(OptimizerSettings):
     activation: Activation = "tanh"
     """The hidden layers' nonlinearity."""
     critic_lr: Positive | None = None
@@ -35,10 +34,10 @@ class PolicyGradientAgent(Agent):
         self.policy = Actor(setup.observations, setup.actions, *config.architecture, config.log_std)
         self.critic = Critic(self.policy.encoder, config.hidden, config.activation)
         initialize_orthogonal(self.critic.layers, last_gain=1.0)
-        self.actor_optimizer = Optimizer(self.policy, config.optimizer, config.max_grad_norm, 1e-5)
-        self.critic_optimizer = Optimizer(self.critic, config.optimizer, config.max_grad_norm, 1e-5)
-        self._sample = setup.engine.inference(self.policy.sample)
-        self._value = setup.engine.inference(self.critic)
+        self.actor_optimizer = config.optimizer_for(self.policy, kind=config.optimizer, eps=1e-5)
+        self.critic_optimizer = config.optimizer_for(self.critic, kind=config.optimizer, eps=1e-5)
+        self._sample = setup.engine.inference(lambda *inputs: self.policy.sample(*inputs))
+        self._value = setup.engine.inference(lambda rows: self.critic(rows))
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         noise = self.policy.head.noise(len(observations), self.rng)

@@ -41,13 +41,13 @@ class SAC(ReplayAgent):
         )
         self.targets = TargetNetwork(self.critics)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(config.alpha)])])
-        self.actor_optimizer = Optimizer(self.policy, max_grad_norm=config.max_grad_norm)
-        self.critic_optimizer = Optimizer(self.critics, max_grad_norm=config.max_grad_norm)
+        self.actor_optimizer = config.optimizer_for(self.policy)
+        self.critic_optimizer = config.optimizer_for(self.critics)
         self.alpha_optimizer = Optimizer(self.log_alpha)
         self.replay = Replay(
             setup.observations, setup.actions, setup.num_envs, config.buffer_size, config.n_step
         )
-        self._sample = setup.engine.inference(self.policy.sample)
+        self._sample = setup.engine.inference(lambda *inputs: self.policy.sample(*inputs))
         indices = np.zeros(config.batch_size, np.int64)
         noise = np.zeros((2, config.batch_size, self.policy.size), np.float32)
         self._learn = setup.engine.update(self.learn, indices, noise, 0.0)

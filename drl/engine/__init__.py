@@ -1,10 +1,13 @@
 """The one mechanism that makes agents fast. It takes plain functions of tensors.
 
-A function is recorded once and then replayed, so whatever changes between calls must be an
-argument, or a tensor that is changed in place. A Python number is fixed when recorded.
+A function is recorded, built, and replayed for as long as the Python state that it read stays the
+same. One that cannot be replayed runs as it is, so the engine never changes what code means.
 """
 
+import functools
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +16,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from drl.engine import cuda_graph, native, numpy_runner
-from drl.engine.trace import Untraceable, record
+from drl.engine import runners
+from drl.engine.function import Backend, Function
+from drl.engine.overlap import Overlap
+from drl.engine.program import Program
+from drl.engine.threads import Helper
+from drl.engine.trace import Trace
 from drl.errors import ConfigError
 
 Outputs = dict[str, Tensor]
+_SPINS_BETWEEN_KERNELS = 500_000
 
 
 class Engine:
@@ -26,16 +34,18 @@ class Engine:
         device: str = "cpu",
         compile: bool | Literal["auto"] = "auto",
         notify: Callable[[str], None] = print,
-        eager_updates: bool = False,
+        threads: int = 1,
     ) -> None:
-        """`eager_updates` acts as `compile="auto"` does on a machine without a compiler."""
-        self._compiles_updates = bool(compile) and not eager_updates
-        self.device = torch.device(device)
-        self.compile = compile
-        self.notify = notify
-        self.compiled = False
-        """Whether any update runs compiled."""
-        self._explained = False
+        self.device, self.compile, self.notify = torch.device(device), compile, notify
+        self._threads, self._overlap = threads, Overlap()
+        self._updates: list[Function] = []
+        self._inferences: list[_Inference] = []
+        self._said: set[str] = set()
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the updates take the fast path."""
+        return bool(self._updates) and not any(update.plain for update in self._updates)
 
     def update(
         self, function: Callable[..., Outputs], *examples: ArrayLike
@@ -43,101 +53,94 @@ class Engine:
         """Speed up a learning step: forward, backward, optimiser and all.
 
         The result takes arrays and numbers shaped like `examples`, and `function` receives them
-        as tensors. On a GPU, the next call overwrites the tensors returned.
+        as tensors.
         """
-        arguments = _Arguments(examples, self.device)
-        run = self._compiled(function, arguments.tensors) if self._compiles_updates else None
-        self.compiled |= run is not None
-
-        def update(*values: ArrayLike) -> Outputs:
-            arguments.fill(values)
-            return run() if run else function(*arguments.tensors)
-
-        return update
+        self._updates.append(update := self._function(function, examples, infers=False))
+        return functools.partial(self._overlap.shielded, update)
 
     def inference(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Speed up a forward pass, which then maps NumPy arrays to NumPy arrays."""
-        by_batch_size: dict[int, Callable[..., Any]] = {}
+        make = functools.partial(self._function, torch.no_grad()(function), infers=True)
+        self._inferences.append(_Inference(make, self._overlap))
+        return self._inferences[-1].call
 
-        def infer(*arrays: np.ndarray) -> Any:
-            size = len(arrays[0])
-            if size not in by_batch_size:
-                by_batch_size[size] = self._forward(torch.no_grad()(function), arrays)
-            return by_batch_size[size](*arrays)
+    def meanwhile(self, work: Callable[[], None]) -> AbstractContextManager[None]:
+        """Do `work`, whose updates may still be running until the `with` block ends.
 
-        return infer
+        The block must leave alone all that they use.
+        """
+        return self._overlap.begin(work, self.device.type == "cpu" and self.compiled)
 
-    def _compiled(
-        self, function: Callable[..., Outputs], arguments: list[Tensor]
-    ) -> Callable[[], Outputs] | None:
-        try:
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "updates": [update.state_dict() for update in self._updates],
+            "inferences": [[f.state_dict() for f in i.by_shape.values()] for i in self._inferences],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for update, saved in zip(self._updates, state["updates"], strict=False):
+            update.load_state_dict(saved)
+        for inference, variants in zip(self._inferences, state["inferences"], strict=False):
+            for saved in variants:
+                examples = [np.zeros(shape, dtype) for shape, dtype in saved["examples"]]
+                inference.variant(examples).load_state_dict(saved)
+
+    def close(self) -> None:
+        """Let go of the functions, and so of their agent, without waiting for a collection."""
+        for function in self._updates + [f for i in self._inferences for f in i.by_shape.values()]:
+            function.close()
+        for inference in self._inferences:
+            vars(inference).clear()
+        vars(self).pop("_helpers", None)
+        self._overlap, self._inferences = Overlap(), []
+
+    @functools.cached_property
+    def _helpers(self) -> list[Helper]:
+        return [Helper(_SPINS_BETWEEN_KERNELS) for _ in range(self._threads - 1)]
+
+    def _function(
+        self, function: Callable[..., Any], examples: Sequence[ArrayLike], infers: bool
+    ) -> Function:
+        def build(trace: Trace) -> runners.Runner:
             if self.device.type == "cuda":
-                return cuda_graph.capture(function, arguments)
-            trace = record(function, arguments)
-            run = native.compile_trace(trace, self.notify)
-        except (Untraceable, native.CannotCompile) as reason:
-            if self.compile is True:
-                raise ConfigError(f"compile=true, but the update cannot be: {reason}.") from None
-            if not self._explained:
-                self.notify(f"The update runs uncompiled, which is slower: {reason}.")
-            self._explained = True
-            return None
-        names = list(trace.output)
-        return lambda: dict(zip(names, run(), strict=False))
+                keep = runners.as_arrays if infers else _cloned
+                return runners.cuda_graph(function, made.examples, keep)
+            program = Program(trace, self._helpers)
+            if infers:
+                return runners.native_inference(program, trace.output)
+            return runners.native_update(program, trace.output, self._overlap)
 
-    def _forward(
-        self, function: Callable[..., Any], examples: Sequence[np.ndarray]
-    ) -> Callable[..., Any]:
-        arguments = _Arguments(examples, self.device)
-        run = None
-        try:
-            if self.compile and self.device.type == "cpu":
-                return numpy_runner.translate(record(function, arguments.tensors), len(examples))
-            if self.compile:
-                run = cuda_graph.capture(function, arguments.tensors)
-        except Untraceable:
-            pass  # Convolutions, for one, where torch's overhead matters little.
+        def report(obstacle: str) -> None:
+            what = "Acting" if infers else "The update"
+            if self.compile is True and not infers:
+                raise ConfigError(f"compile=true, but the update cannot be: {obstacle}.")
+            if obstacle not in self._said:
+                self.notify(f"{what} runs uncompiled, which is slower: {obstacle}.")
+            self._said.add(obstacle)
 
-        def forward(*arrays: np.ndarray) -> Any:
-            arguments.fill(arrays)
-            output = run() if run else function(*arguments.tensors)
-            return (
-                _to_array(output)
-                if isinstance(output, Tensor)
-                else tree_map_only(Tensor, _to_array, output)
-            )
-
-        return forward
+        finish = runners.as_arrays if infers else lambda output: output
+        backend = Backend(self.device, build, finish, report, self._overlap.finish)
+        made = Function(function, examples, backend, plain=not self.compile)
+        return made
 
 
-def _to_array(tensor: Tensor) -> np.ndarray:
-    return tensor.to("cpu", copy=True).numpy()
+def _cloned(output: Any) -> Any:
+    return tree_map_only(Tensor, lambda tensor: tensor.detach().clone(), output)
 
 
-class _Arguments:
-    """Tensors at fixed addresses, which is where replayed code looks for its arguments."""
+class _Inference:
+    """One function for each shape of batch."""
 
-    def __init__(self, examples: Sequence[ArrayLike], device: torch.device) -> None:
-        arrays = [np.array(x, np.float32 if isinstance(x, float) else None) for x in examples]
-        self._arrays, self.tensors = arrays, [torch.from_numpy(array) for array in arrays]
-        self._upload: tuple[Tensor, Tensor] | None = None
-        if device.type != "cpu":  # One block holds them all, since each copy has a fixed cost.
-            starts = np.cumsum([0, *(-(-array.nbytes // 16) * 16 for array in arrays)])
-            host = torch.zeros(starts[-1], dtype=torch.uint8, device="cpu")
-            self._upload = host.to(device), host
-            self.tensors, mirrors = (
-                [
-                    block[start : start + like.nbytes].view(like.dtype).view(like.shape)
-                    for start, like in zip(starts, self.tensors, strict=False)
-                ]
-                for block in self._upload
-            )
-            self._arrays = [mirror.numpy() for mirror in mirrors]
-            self.fill(arrays)
+    def __init__(self, make: Callable[[Sequence[np.ndarray]], Function], overlap: Overlap) -> None:
+        self.by_shape: dict[tuple[int, ...], Function] = {}
+        self._make, self._overlap = make, overlap
+        self._lock = threading.RLock()  # A build has one set of arguments and temporaries.
 
-    def fill(self, values: Sequence[ArrayLike]) -> None:
-        for array, value in zip(self._arrays, values, strict=True):
-            array[...] = value
-        if self._upload:
-            # CUDA stages pageable memory before it returns, so the host's can be refilled at once.
-            self._upload[0].copy_(self._upload[1], non_blocking=True)
+    def variant(self, arrays: Sequence[np.ndarray]) -> Function:
+        return self.by_shape.setdefault(arrays[0].shape, self._make(arrays))
+
+    def call(self, *arrays: np.ndarray) -> Any:
+        if self._overlap.queueing:
+            self._overlap.finish()
+        with self._lock:
+            return (self.by_shape.get(arrays[0].shape) or self.variant(arrays))(*arrays)

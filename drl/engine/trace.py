@@ -1,11 +1,10 @@
-"""Record the ATen operations that a function of tensors performs, backward pass included.
+"""Record the ATen calls that a function of tensors makes, its backward pass included.
 
-`make_fx` does the same, but importing it costs over a second of every start. Here only the
-compiler's process pays that. Recording leaves all tensors and random state as they were.
+`make_fx` does the same, but importing it costs over a second of every start.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,127 +13,146 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-
-class Untraceable(Exception):
-    """What the function does depends on tensor values, so one recording cannot stand for it."""
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-
-    def __repr__(self) -> str:
-        return self.name
+aten = torch.ops.aten
 
 
 @dataclass
 class Call:
-    operator: str  # such as "aten.addmm.default"
+    operator: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    results: list[Variable]
-    returns_sequence: bool
+    results: list[Tensor | None]
+    written: list[Tensor]
+    """The operands that it changes in place."""
+    grad_enabled: bool
 
 
-@dataclass
-class Trace:
-    inputs: list[Variable] = field(default_factory=list)
-    """Tensors that existed before the call: arguments, weights, buffers."""
-    calls: list[Call] = field(default_factory=list)
-    output: Any = None
-    """What the function returned, with variables in place of tensors."""
-    values: dict[Variable, Tensor] = field(default_factory=dict)
-
-
-def record(function: Callable[..., Any], arguments: Sequence[Tensor]) -> Trace:
-    """Run `function` once and undo it. The trace's first inputs are `arguments`."""
-    recorder = _Recorder()
-    for argument in arguments:
-        recorder.variable(argument)
-    cuda_devices = {argument.device.index for argument in arguments if argument.is_cuda}
-    try:
-        with torch.random.fork_rng(cuda_devices), _RefuseConversions(), recorder:
-            output = function(*arguments)
-    finally:
-        for tensor, before in reversed(recorder.overwritten):
-            tensor.detach().copy_(before)
-    recorder.trace.output = tree_map_only(Tensor, recorder.variable, output)
-    return recorder.trace
-
-
-def storage_id(tensor: Tensor) -> int:
+def storage_of(tensor: Tensor) -> int:
+    """A trace keeps every tensor alive, so no two of its storages share this number."""
     return int(tensor.untyped_storage()._cdata)
 
 
-def _identity(tensor: Tensor) -> tuple[Any, ...]:
-    # Autograd rewraps saved tensors, so `id` will not do. The trace keeps every tensor alive,
-    # which stops a storage from being reused.
-    return storage_id(tensor), tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+def tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+class Trace(TorchDispatchMode):
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Tensor]) -> None:
+        """Makes one real call of `function`, which `undo` can take back."""
         super().__init__()
-        self.trace = Trace()
-        self.overwritten: list[tuple[Tensor, Tensor]] = []
-        self._variables: dict[tuple[Any, ...], Variable] = {}
-        self._input_storages: set[int] = set()
+        self.arguments = arguments
+        self.calls: list[Call] = []
+        self.captured: dict[int, Tensor] = {}
+        """By id, the tensors that existed before the call: weights, buffers and the like."""
+        self.obstacle: str | None = None
+        """Why one recording cannot stand for later calls."""
+        self._own = {storage_of(argument) for argument in arguments}
+        self._from_numpy: set[int] = set()
+        self._backups: list[tuple[Tensor, Tensor]] = []
+        generators = [torch.default_generator]
+        generators += [torch.cuda.default_generators[x.device.index] for x in arguments if x.is_cuda]
+        self._generators = {generator: generator.get_state() for generator in generators}
+        with _Escapes(self), self:
+            self.output = function(*arguments)
+        for tensor in tensors_in(self.output):
+            self._note(tensor)
+
+    def undo(self) -> None:
+        for tensor, before in reversed(self._backups):
+            tensor.copy_(before)
+        for generator, state in self._generators.items():
+            generator.set_state(state)
+
+    def obstruct(self, obstacle: str) -> None:
+        self.obstacle = self.obstacle or obstacle
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # The default imports all of Dynamo.
 
-    def variable(self, tensor: Tensor) -> Variable:
-        if _identity(tensor) not in self._variables:
-            self.trace.inputs.append(self._define(tensor))
-            self._input_storages.add(storage_id(tensor))
-        return self._variables[_identity(tensor)]
-
-    def _define(self, tensor: Tensor) -> Variable:
-        variable = self._variables[_identity(tensor)] = Variable(f"v{len(self.trace.values)}")
-        self.trace.values[variable] = tensor
-        return variable
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        operator = str(func)
-        named_args, named_kwargs = tree_map_only(Tensor, self.variable, (args, kwargs))
-        if operator in ("aten.detach.default", "aten.lift_fresh.default"):
+        operands = tensors_in((args, kwargs))
+        self._inspect(func, args, kwargs, operands)
+        if self.obstacle:
             return func(*args, **kwargs)
-        masks = operator != "aten.index.Tensor" or any(
-            index is not None and index.dtype == torch.bool for index in args[1]
-        )
-        if torch.Tag.data_dependent_output in func.tags or (
-            torch.Tag.dynamic_output_shape in func.tags and masks
-        ):
-            raise Untraceable(f"it reads tensor values in Python or sizes by them ({operator})")
+        if func is aten.lift_fresh.default:
+            if args[0].untyped_storage().resizable():  # A literal, which each call makes anew.
+                func = aten.clone.default
+            else:
+                self._from_numpy.add(storage_of(args[0]))
+        for operand in operands:
+            self._note(operand)
         if torch.Tag.inplace_view in func.tags:
-            operator = operator.replace("_.", ".")
-        else:
-            self._back_up_targets(func, args, kwargs)
+            if storage_of(args[0]) not in self._own:
+                self.obstruct(f"it reshapes a lasting tensor in place ({func})")
+            return func(*args, **kwargs)
+        written = _written(func, args, kwargs)
+        for tensor in written:
+            if storage_of(tensor) in self._from_numpy:
+                self.obstruct("it writes to a NumPy array through a tensor")
+            self._backups.append((tensor.detach(), tensor.detach().clone()))
         result = func(*args, **kwargs)
-        results = [
-            Variable("_") if leaf is None else self._define(leaf) for leaf in tree_leaves(result)
-        ]
-        sequence = isinstance(result, tuple | list)
-        self.trace.calls.append(Call(operator, named_args, named_kwargs, results, sequence))
+        self._inspect(func, args, kwargs, tensors_in(result))
+        if not self.obstacle:
+            made = set(map(storage_of, tensors_in(result))) - set(map(storage_of, operands))
+            self._own |= made
+            if made or written:  # Anything else is a view, which needs no work.
+                # Aliases, since the originals may yet be reshaped in place.
+                parts = args, kwargs, tree_leaves(result), written
+                aliases = tree_map_only(Tensor, Tensor.detach, parts)
+                self.calls.append(Call(func, *aliases, torch.is_grad_enabled()))
         return result
 
-    def _back_up_targets(self, func: Any, args: Any, kwargs: Any) -> None:
-        for position, parameter in enumerate(func._schema.arguments):
-            written = parameter.alias_info is not None and parameter.alias_info.is_write
-            # Batch norm updates its running statistics without saying so in its schema.
-            if written or parameter.name in ("running_mean", "running_var"):
-                value = args[position] if position < len(args) else kwargs.get(parameter.name)
-                for tensor in tree_leaves(value):
-                    if tensor is not None and storage_id(tensor) in self._input_storages:
-                        self.overwritten.append((tensor, tensor.detach().clone()))
+    def _note(self, tensor: Tensor) -> None:
+        if not self.obstacle and not self.owns(tensor):
+            source = tensor if tensor._base is None else tensor._base
+            self.captured[id(source)] = source
+
+    def owns(self, tensor: Tensor) -> bool:
+        """Whether it is an argument or was made during the call."""
+        return storage_of(tensor) in self._own
+
+    def _inspect(self, func: Any, args: Any, kwargs: Any, tensors: list[Tensor]) -> None:
+        sized_by_values = torch.Tag.dynamic_output_shape in func.tags and (
+            func is not aten.index.Tensor
+            or any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(args[1]))
+        )
+        if sized_by_values or torch.Tag.data_dependent_output in func.tags:
+            self.obstruct("it reads a tensor's values in Python, as .item(), `if` or a mask does")
+        if func.overloadpacket in (aten.set_, aten.resize_) or "out" in kwargs:
+            self.obstruct(f"it may move a tensor's memory ({func})")
+        if kwargs.get("generator") is not None:
+            self.obstruct("it draws from a torch.Generator of its own; leave out generator=")
+        for x in tensors:
+            unusual = x.is_nested or x.is_conj() or x.is_neg() or x._is_zerotensor()
+            if unusual or x.layout != torch.strided or type(x) not in (Tensor, torch.nn.Parameter):
+                self.obstruct(f"it uses a tensor that is not a plain array ({func})")
 
 
-class _RefuseConversions(TorchFunctionMode):
-    """These reach a tensor's values without an ATen call, so their result would be frozen in."""
+def _written(func: Any, args: Any, kwargs: Any) -> list[Tensor]:
+    given = dict(zip((p.name for p in func._schema.arguments), args, strict=False)) | kwargs
+    names = [p.name for p in func._schema.arguments if p.alias_info and p.alias_info.is_write]
+    # Batch norm updates its running statistics without saying so in its schema.
+    return tensors_in([given.get(name) for name in (*names, "running_mean", "running_var")])
+
+
+class _Escapes(TorchFunctionMode):
+    """Notices what reaches a tensor's values, or rebinds them, with no ATen call to show it."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._trace = trace
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__):
-            raise Untraceable(f"it calls Tensor.{func.__name__}()")
+        attribute = getattr(getattr(func, "__self__", None), "__name__", None)
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__repr__):
+            self._trace.obstruct(f"it calls Tensor.{func.__name__}()")
+        elif func in (Tensor.backward, torch.autograd.backward) or attribute == "grad":
+            self._trace.obstruct(
+                "it keeps gradients in .grad, as torch.optim does;"
+                " drl.learning.optimizer.Optimizer can be compiled"
+            )
+        elif attribute == "data" and func.__name__ == "__set__":
+            self._trace.obstruct("it assigns to a tensor's .data; change it in place with copy_")
         return func(*args, **(kwargs or {}))

@@ -47,7 +47,8 @@ class Categorical(nn.Module):
         for entry, (start, stop) in enumerate(self._spans):
             logs = logits[:, start:stop].log_softmax(1)
             log_probability = log_probability + pick(logs, choices[:, entry])
-            entropy = entropy - (logs.exp() * logs).sum(1)
+            # An impossible choice adds nothing, where 0 times its log would be NaN.
+            entropy = entropy - (logs.exp() * logs.clamp(min=-1e30)).sum(1)
         return log_probability, entropy
 
 

@@ -5,9 +5,9 @@ from torch import Tensor
 
 
 def pick(values: Tensor, choices: Tensor) -> Tensor:
-    """`values[i, choices[i]]`. A mask compiles to faster code than `gather` and its gradient."""
+    """`values[i, choices[i]]`, whatever the other entries are."""
     chosen = choices[..., None] == torch.arange(values.shape[-1], device=values.device)
-    return (values * chosen).sum(-1)
+    return torch.where(chosen, values, 0.0).sum(-1)
 
 
 def difference(estimates: Tensor, targets: Tensor) -> Tensor:

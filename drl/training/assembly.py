@@ -68,7 +68,8 @@ def assembled(
         _require_fit(agent_class, settings.name, envs)
         if config.video_every:
             rendering_task(maker, "rgb_array").close()
-        engine = Engine(device, config.compile, notify, stays_eager and config.compile == "auto")
+        engine = Engine(device, config.compile, notify, config.threads)
+        stack.callback(engine.close)
         seed = derive_seed(config.seed, "agent")
         torch.default_generator.manual_seed(seed)
         if gpus:

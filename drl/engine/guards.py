@@ -1,0 +1,266 @@
+"""Note the Python state that a call depends on, so that a change in it can be noticed.
+
+As each function is entered, the names in its code are followed from the objects that it can reach
+and that are older than the call. That finds all that it can read or write, and perhaps more.
+"""
+
+import collections
+import functools
+import hashlib
+import pickle
+import random
+import sys
+import types
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+_PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
+_CODE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, np.ufunc)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
+_LIBRARIES = {"torch", "numpy", "pydantic", *sys.stdlib_module_names}
+_PURE_MODULES = {"builtins", "math", "torch", "numpy", "collections", "itertools", "sys"}
+_PURE_MODULES |= {"_operator", "_functools", "_abc", "_contextvars", "_warnings", "re", "_sre"}
+_REFLECTION = {"getattr", "hasattr", "setattr", "vars", "__dict__"}
+_TRAVERSAL = {"parameters", "buffers", "modules", "children", "state_dict", "apply"}
+_MOST_ITEMS, _MOST_BYTES = 1000, 2**16
+_ABSENT, _ADDRESS = object(), "{0}()"
+
+
+class _Check(NamedTuple):
+    label: str
+    read: str
+    """An expression in the `holder` {0} and the `key` {1}, which gave `value`."""
+    holder: Any
+    key: Any
+    value: Any
+
+    @property
+    def is_of_plain_value(self) -> bool:
+        return isinstance(self.value, _PLAIN) and self.read != _ADDRESS
+
+    def holds(self) -> bool:
+        try:
+            return _same(eval(self.read.format("self.holder", "self.key")), self.value)
+        except (LookupError, ValueError):
+            return False
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, (*_PLAIN, frozenset)) and bool(a == b))
+
+
+class Guard:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.obstacle: str | None = None
+        """Why no guard can vouch for a replay."""
+        self._checks: dict[tuple[int, str, Any], _Check] = {}
+        self._older: dict[int, tuple[str, Any]] = {}
+        """By id: what existed before the call, with its name."""
+        self._snapshots: list[tuple[str, Callable[[], Any], Any]] = []
+        """State that may change between calls, but not during one."""
+        self._watched = [True]
+        self._reach("self", function, ())
+        self._snapshot("np.random", lambda: pickle.dumps(np.random.get_state(legacy=False)))
+        self._snapshot("random", random.getstate)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        previous: Any = sys.getprofile()
+        sys.setprofile(self._on_event)
+        try:
+            yield
+        finally:
+            previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)
+        changed = [label for label, read, before in self._snapshots if read() != before]
+        for label in [*(check.label for check in self.broken()), *changed]:
+            self._obstruct(f"it changes {label}; do that outside, and pass the value as an argument")
+
+    def pin(self, tensors: Iterable[Tensor]) -> None:
+        """Compiled code holds on to these tensors' addresses."""
+        for tensor in tensors:
+            if id(tensor) in self._older:
+                label = f"{self._older[id(tensor)][0]}.data"
+                self._check(label, _ADDRESS, tensor.data_ptr, None, tensor.data_ptr())
+
+    def broken(self) -> list[_Check]:
+        return [check for check in self._checks.values() if not check.holds()]
+
+    def plain_values(self) -> str:
+        values = [check.value for check in self._checks.values() if check.is_of_plain_value]
+        return hashlib.sha256(repr(values).encode()).hexdigest()
+
+    def quick_test(self) -> Callable[[], bool]:
+        """`not self.broken()` as one expression, since it runs before every call."""
+        scope: dict[str, Any] = {"same": _same, "_ABSENT": _ABSENT}
+        terms = ["True"]
+        for i, (_, read, holder, key, value) in enumerate(self._checks.values()):
+            scope |= {f"h{i}": holder, f"k{i}": key, f"v{i}": value}
+            now = read.format(f"h{i}", f"k{i}")
+            either = f"({now} is v{i} or same({now}, v{i}))"
+            terms.append(f"{now} == v{i}" if read == _ADDRESS else either)
+        test = " and ".join(terms)
+        exec(f"def test():\n try: return {test}\n except Exception: return False", scope)
+        return scope["test"]
+
+    def _on_event(self, frame: types.FrameType, event: str, subject: Any) -> None:
+        watched = self._watched
+        if event == "call":
+            watched.append(_is_watched(frame, watched[-1]))
+            if watched[-1]:
+                self._enter(frame)
+        elif event == "return" and len(watched) > 1:
+            watched.pop()
+            if watched[-1] and id(subject) in self._older and frame.f_back:
+                self._reach(*self._older[id(subject)], _names(frame.f_back.f_code))
+        elif event == "c_call" and watched[-1] and not _is_pure(subject):
+            self._obstruct(f"it calls {subject.__qualname__}(); do that outside")
+
+    def _enter(self, frame: types.FrameType) -> None:
+        names, values = _names(frame.f_code), list(frame.f_locals.values())
+        for value in values:
+            if id(value) in self._older:
+                label, _ = self._older[id(value)]
+                self._reach(label, value, _with_reflected(names, frame.f_code, values, value))
+        for name in names:
+            if (value := frame.f_globals.get(name, _ABSENT)) is not _ABSENT:
+                if not isinstance(value, _CODE):
+                    self._check(name, "{0}[{1}]", frame.f_globals, name, value)
+                self._reach(name, value, names)
+
+    def _reach(self, label: str, value: Any, names: tuple[str, ...], seen: Any = None) -> None:
+        seen = set() if seen is None else seen
+        if isinstance(value, _PLAIN) or id(value) in seen:
+            return
+        seen.add(id(value))
+        first = id(value) not in self._older
+        label, _ = self._older.setdefault(id(value), (label, value))
+        for name, inner in self._contents(label, value, first):
+            self._reach(name, inner, names, seen)
+        for name, inner in self._attributes(label, value, names, first):
+            self._reach(name, inner, names, seen)
+
+    def _contents(self, label: str, value: Any, first: bool) -> Iterator[tuple[str, Any]]:
+        """What can be had from `value` without naming it."""
+        if isinstance(value, list | tuple | dict | collections.deque | set):
+            if len(value) > _MOST_ITEMS:
+                return self._obstruct(f"it reads {label}, which is long; keep that in a tensor")
+            if isinstance(value, set):
+                return self._check(label, "frozenset({0})", value, None, frozenset(value))
+            items = list(value.items() if isinstance(value, dict) else enumerate(value))
+            if not isinstance(value, tuple):
+                self._check(label, "len({0})", value, None, len(value))
+                for key, item in items:
+                    self._check(f"{label}[{key!r}]", "{0}[{1}]", value, key, item)
+            yield from ((f"{label}[{key!r}]", item) for key, item in items)
+        elif isinstance(value, np.ndarray):
+            if value.nbytes > _MOST_BYTES:
+                return self._obstruct(f"it reads {label}, which is long; keep that in a tensor")
+            self._check(label, "{0}.tobytes()", value, None, value.tobytes())
+        elif isinstance(value, _GENERATORS) and first:
+            self._snapshot(label, functools.partial(pickle.dumps, value))
+        elif isinstance(value, types.MethodType):
+            yield from ((label, value.__self__), (label, value.__func__))
+        elif isinstance(value, functools.partial):
+            yield from ((label, part) for part in (value.func, value.args, value.keywords))
+        elif isinstance(value, types.FunctionType):
+            yield from self._enclosed(label, value)
+        elif isinstance(value, Iterator):
+            self._obstruct(f"it reads the iterator {label}; pass the next value as an argument")
+
+    def _enclosed(self, label: str, function: Any) -> Iterator[tuple[str, Any]]:
+        yield label, getattr(function, "__wrapped__", None)
+        if _package(function.__globals__.get("__name__")) in _LIBRARIES:
+            return
+        yield from ((label, default) for default in function.__defaults__ or ())
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__" and cell != types.CellType():
+                self._check(name, "{0}.cell_contents", cell, None, cell.cell_contents)
+                yield name, cell.cell_contents
+
+    def _attributes(
+        self, label: str, value: Any, names: tuple[str, ...], first: bool
+    ) -> Iterator[tuple[str, Any]]:
+        is_module, kind = isinstance(value, types.ModuleType), type(value)
+        home = value.__name__ if is_module else getattr(value, "__module__", None)
+        if isinstance(value, Tensor) or (isinstance(value, _CODE) and _package(home) in _LIBRARIES):
+            return
+        own = vars(value) if hasattr(value, "__dict__") else {}
+        if first and not isinstance(value, _CODE):
+            self._snapshot(f"{label}'s attributes", functools.partial(len, own))
+        tables = [own]
+        if isinstance(value, nn.Module):
+            tables += [value._modules, value._parameters, value._buffers]
+            if isinstance(value, _CONTAINERS) or _TRAVERSAL & {n.split("named_")[-1] for n in names}:
+                for table in filter(None, tables[1:]):
+                    self._check(label, "len({0})", table, None, len(table))
+                    names = (*names, *table)
+        frozen = getattr(kind, "model_config", {}).get("frozen")  # Such as an agent's settings.
+        classes = [vars(c) for c in (value if isinstance(value, type) else kind).__mro__]
+        for name in (*names, "__call__"):
+            for table in (*tables, *classes):
+                if (inner := table.get(name, _ABSENT)) is _ABSENT:
+                    continue
+                of_instance = any(table is t for t in tables) and not isinstance(value, _CODE)
+                if isinstance(inner, types.MemberDescriptorType) and not name.startswith("__"):
+                    inner = getattr(value, name, _ABSENT)
+                    self._check(f"{label}.{name}", "getattr({0}, {1}, _ABSENT)", value, name, inner)
+                elif of_instance and not frozen:
+                    self._check(f"{label}.{name}", "{0}[{1}]", table, name, inner)
+                elif not (of_instance or isinstance(inner, _CODE) or hasattr(inner, "__get__")):
+                    self._check(f"{label}.{name}", "{0}[{1}]", table, name, inner)
+                    self._check(f"{label}.{name}", "{0}.get({1}, _ABSENT)", own, name, own.get(name, _ABSENT))
+                yield f"{label}.{name}", inner
+                break
+
+    def _check(self, label: str, read: str, holder: Any, key: Any, value: Any) -> None:
+        self._checks.setdefault((id(holder), read, key), _Check(label, read, holder, key, value))
+
+    def _snapshot(self, label: str, read: Callable[[], Any]) -> None:
+        self._snapshots.append((label, read, read()))
+
+    def _obstruct(self, obstacle: str) -> None:
+        self.obstacle = self.obstacle or obstacle
+
+
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _is_watched(frame: types.FrameType, caller_is: bool) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    if module.startswith("torch.nn.modules."):  # A layer reads its mode, rate and weights.
+        return frame.f_code.co_name.endswith("forward")
+    if module.startswith("drl.engine") or _package(module) in ("torch", "importlib"):
+        return False
+    return caller_is if _package(module) in _LIBRARIES or module.startswith("namedtuple_") else True
+
+
+def _is_pure(function: Any) -> bool:
+    owner, name = function.__self__, function.__name__
+    classes = (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__)
+    module = function.__module__ or next((c.__module__ for c in classes if name in vars(c)), None)
+    return _package(module or "torch") in _PURE_MODULES and name not in ("print", "input", "open")
+
+
+@functools.cache
+def _names(code: types.CodeType) -> tuple[str, ...]:
+    """Of attributes and globals, those in its comprehensions and lambdas included."""
+    nested = (_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType))
+    return tuple(dict.fromkeys(sum(nested, code.co_names)))
+
+
+def _with_reflected(
+    names: tuple[str, ...], code: types.CodeType, values: list[Any], holder: Any
+) -> tuple[str, ...]:
+    """`getattr` may be asked for any name that starts like a string which is at hand."""
+    if not _REFLECTION.intersection(names):
+        return names
+    texts = [text for text in (*code.co_consts, *values) if isinstance(text, str)]
+    starts = tuple(text for text in texts if text.isidentifier())
+    found = [n for n in dir(holder) if not n.startswith("__") and n.startswith(starts or "")]
+    return (*names, *found)

@@ -1,0 +1,118 @@
+"""The ways to run a function of tensors. Each takes arrays, and returns results that last."""
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+
+from drl.engine.overlap import Overlap
+from drl.engine.program import Program
+
+Runner = Callable[[Sequence[ArrayLike]], Any]
+
+
+def as_tensors(
+    values: Sequence[ArrayLike], examples: Sequence[np.ndarray], device: torch.device
+) -> list[Tensor]:
+    arrays = [np.empty(example.shape, example.dtype) for example in examples]
+    _fill(arrays, values)
+    tensors = [torch.from_numpy(array) for array in arrays]
+    return tensors if device.type == "cpu" else [tensor.to(device) for tensor in tensors]
+
+
+def as_arrays(output: Any) -> Any:
+    def convert(tensor: Tensor) -> np.ndarray:
+        return tensor.detach().to("cpu", copy=True).numpy()
+
+    return convert(output) if isinstance(output, Tensor) else tree_map_only(Tensor, convert, output)
+
+
+def _fill(arrays: Sequence[np.ndarray], values: Sequence[ArrayLike]) -> None:
+    for array, value in zip(arrays, values, strict=True):
+        array[...] = value
+
+
+def _assembler(output: Any) -> Callable[[list[Any]], Any]:
+    """Puts new values where `output` has tensors."""
+    if isinstance(output, Tensor):
+        return lambda values: values[0]
+    if type(output) is dict and all(isinstance(value, Tensor) for value in output.values()):
+        keys = list(output)
+        return lambda values: dict(zip(keys, values, strict=True))
+    leaves, structure = tree_flatten(output)
+    fixed = [() if isinstance(leaf, Tensor) else (leaf,) for leaf in leaves]
+    return lambda values: tree_unflatten([f[0] if f else values.pop(0) for f in fixed], structure)
+
+
+def native_inference(program: Program, output: Any) -> Runner:
+    frame, assemble = program.frame(), _assembler(output)
+
+    def run(values: Sequence[ArrayLike]) -> Any:
+        _fill(frame.arguments, values)
+        frame.run()
+        return assemble([array.copy() for array in frame.outputs])
+
+    return run
+
+
+def native_update(program: Program, output: Any, overlap: Overlap) -> Runner:
+    frames, assemble = [program.frame()], _assembler(output)
+
+    def run(values: Sequence[ArrayLike]) -> Any:
+        queued = overlap.queueing and program.is_native
+        if not queued:
+            overlap.finish()
+        while len(frames) <= len(overlap):  # Each call in the queue needs its own arguments.
+            frames.append(program.frame())
+        frame = frames[len(overlap)]
+        _fill(frame.arguments, values)
+        if not queued:
+            frame.run()
+        outputs = [array.copy() for array in frame.outputs]
+        if queued:
+            overlap.add(frame, outputs)
+        return assemble([*map(torch.from_numpy, outputs)])
+
+    return run
+
+
+def cuda_graph(
+    function: Callable[..., Any], examples: Sequence[np.ndarray], finish: Callable[[Any], Any]
+) -> Runner:
+    """One launch in place of one for each operation. `finish` must copy the output away."""
+    # One block holds all the arguments, since each upload has a fixed cost.
+    likes = [torch.from_numpy(example) for example in examples]
+    starts = np.cumsum([0, *(-(-like.nbytes // 16) * 16 for like in likes)])
+    staged = torch.zeros(starts[-1], dtype=torch.uint8, device="cpu")
+    uploaded = staged.cuda()
+    arguments, mirrors = (
+        [
+            block[start : start + like.nbytes].view(like.dtype).view(like.shape)
+            for start, like in zip(starts, likes, strict=False)
+        ]
+        for block in (uploaded, staged)
+    )
+    arrays, graph = [mirror.numpy() for mirror in mirrors], torch.cuda.CUDAGraph()
+    collecting, stream = gc.isenabled(), torch.cuda.current_stream()
+    gc.disable()  # Freeing another graph would abort the capture.
+    try:
+        with torch.cuda.graph(graph):
+            output = function(*arguments)
+    finally:
+        torch.cuda.set_stream(stream)  # A failed capture leaves its own.
+        if collecting:
+            gc.enable()
+
+    def run(values: Sequence[ArrayLike]) -> Any:
+        _fill(arrays, values)
+        # CUDA stages pageable memory before it returns, so the host's can be refilled at once.
+        uploaded.copy_(staged, non_blocking=True)
+        graph.replay()
+        return finish(output)
+
+    return run
