@@ -89,7 +89,13 @@ def dqn(title, hidden, batch, every, segment, env=LANDER, buffer=50_000, ours=()
     mine = {"hidden": hidden, "batch_size": batch, "buffer_size": buffer, "train_every": 4}
     mine |= {"gradient_steps": 4 // every, "learning_starts": 0, "lr": 6.3e-4, "n_step": 1}
     mine |= {"dueling": False, "tau": 1, "target_every": 250 // every, "huber_delta": 1}
-    mine |= {"lag": False, "max_grad_norm": 10, "epsilon_start": 0.1, "epsilon_end": 0.1, **dict(ours)}
+    mine |= {
+        "lag": False,
+        "max_grad_norm": 10,
+        "epsilon_start": 0.1,
+        "epsilon_end": 0.1,
+        **dict(ours),
+    }
     return Workload(title, "dqn", env, 1, segment, theirs, mine, **rest)
 
 

@@ -9,22 +9,22 @@ if TYPE_CHECKING:
     from drl.api import train as train
     from drl.envs.wrappers import PotentialShaping as PotentialShaping
     from drl.errors import DrlError as DrlError
+    from drl.policy import load_policy as load_policy
     from drl.results.evaluate import evaluate as evaluate
     from drl.results.export import export as export
     from drl.results.play import play as play
     from drl.results.report import report as report
-    from drl.run.policy import load_policy as load_policy
     from drl.sweeps.grid import sweep as sweep
     from drl.sweeps.search import tune as tune
     from drl.sweeps.settings import Interval as Interval
     from drl.tabular.model import solve as solve
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `drl --help` does not wait for torch.
 _HOMES = {
     "train": "drl.api",
-    "load_policy": "drl.run.policy",
+    "load_policy": "drl.policy",
     "evaluate": "drl.results.evaluate",
     "play": "drl.results.play",
     "report": "drl.results.report",

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from drl.compose import GROUPS, compose
+from drl.compose import GROUPS, compose, interpolated
 from drl.envs.make import EnvFactory
 from drl.errors import ConfigError
-from drl.imports import project_on_path
+from drl.imports import project_on_path, require_named_if_shipped
 from drl.run import folder
-from drl.settings import normalize_key, overlay
+from drl.settings import flatten, normalize_key, overlay
 from drl.training import launch
 from drl.training.assembly import resolve
 from drl.training.trainer import Callback
@@ -42,10 +42,14 @@ def train(
     if agent is not None:
         given["agent"] = agent
     with project_on_path():
-        source = _run_to_resume(given)
-        if source is None:
-            return launch.start(resolve(compose(given)), factory, callback)
-        return launch.resume(source, _resumed_settings(source, given), factory, callback)
+        source, composed = given.pop("resume", None), None
+        if source in (None, "auto"):
+            composed = compose(given)
+            source = _existing_run(composed) if source else None
+            if source is None:
+                return launch.start(resolve(composed), factory, callback)
+        source = interpolated({}, {"resume": source})["resume"]
+        return launch.resume(source, _resumed_settings(source, given, composed), factory, callback)
 
 
 def train_composed(settings: Mapping[str, Any], resume: bool) -> launch.Run:
@@ -56,22 +60,42 @@ def train_composed(settings: Mapping[str, Any], resume: bool) -> launch.Run:
         return launch.start(resolve(settings), None, None)
 
 
-def _run_to_resume(given: dict[str, Any]) -> str | None:
-    source: str | None = given.pop("resume", None)
-    if source != "auto":
-        return source
-    if not given.get("run_dir"):
+def _existing_run(composed: dict[str, Any]) -> str | None:
+    if not (run_dir := composed.get("run_dir")):
         raise ConfigError("resume=auto needs run_dir=<folder>, to know which run to continue.")
-    return given["run_dir"] if folder.is_run(Path(given["run_dir"]).expanduser()) else None
+    return str(run_dir) if folder.is_run(Path(str(run_dir)).expanduser()) else None
 
 
-def _resumed_settings(source: str, given: dict[str, Any]) -> dict[str, Any]:
-    saved = folder.read_config(folder.find_run(source))
+def _resumed_settings(
+    source: str, given: dict[str, Any], composed: dict[str, Any] | None
+) -> dict[str, Any]:
+    """`composed` is what a repeated command would start, if it said `resume=auto`."""
+    run = folder.find_run(source)
+    saved = folder.read_config(run)
+    require_named_if_shipped(run, saved, [*given.values(), *flatten(composed or {}).values()])
+    given.pop("imports", None)
+    if composed and "config_dir" in given:
+        # The user's files may have been edited since. Without any, a difference could only come
+        # from a newer drl's defaults, which a stored run does not follow.
+        return _with_newer_keys_as_saved(resolve(composed).model_dump(), saved, given)
     for group in ("agent", "env"):
         # Naming the run's own agent or env again is harmless, as in a repeated command line.
         name = str(given.get(f"{group}.name", given.get(group, ""))).lower()
         if name and name != str(saved.get(group, {}).get("name")).lower():
             given[f"{group}.name"] = name
-    if given.get("tuned") is not None:
+    if given.get("tuned") is not None and not composed:
         raise ConfigError("tuned cannot be set on a resume: the run keeps its saved settings.")
-    return overlay(saved, {k: v for k, v in given.items() if k not in (*GROUPS, "config_dir")})
+    changes = {key: value for key, value in given.items() if key not in (*GROUPS, "config_dir")}
+    return interpolated(saved, changes)
+
+
+def _with_newer_keys_as_saved(
+    wanted: dict[str, Any], saved: dict[str, Any], given: dict[str, Any]
+) -> dict[str, Any]:
+    """Settings that did not exist when the run began keep the value that stands for that."""
+    if "average_steps" not in saved:
+        kept = {"average_steps": 0, "env.eval_max_steps": saved["env"]["eval_max_steps"]}
+        kept |= flatten(folder.ENV_BEFORE_FORMAT_3, "env.")
+        kept |= {"agent.lag": False} if "lag" in wanted["agent"] else {}
+        return overlay(wanted, {key: value for key, value in kept.items() if key not in given})
+    return wanted

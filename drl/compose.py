@@ -9,12 +9,14 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from drl.config import RunConfig
 from drl.errors import ConfigError, unknown
 from drl.settings import flatten, overlay
 
@@ -24,6 +26,10 @@ CONFIGS = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if
 GROUPS = ("agent", "env", "tuned")
 # Taken as typed: Hydra's grammar refuses commas and non-Latin letters.
 PATH_KEYS = ("run_dir", "resume", "init_from", "run", "runs", "out", "config_dir")
+_REFERABLE = {
+    key: RunConfig.model_fields[key].default for key in ("seed", "total_steps", "num_envs")
+}
+"""Defaults that `${...}` can name, though no file sets them."""
 
 
 class _UserFiles(FileConfigSource):
@@ -56,9 +62,12 @@ def config_loader(config_dir: str | Path | None = None) -> ConfigLoaderImpl:
         raise ConfigError(f"{config_dir} is not a folder with agent/, env/ or tuned/ in it.")
     search_path.prepend("user", f"{_UserFiles.scheme()}://{folder.absolute()}")
     loader = ConfigLoaderImpl(search_path)
+    for path in (path for group in GROUPS for path in folder.glob(f"{group}/**/*.*")):
+        if path.suffix != ".yaml" and path.name.lower().endswith((".yaml", ".yml", ".yaml.txt")):
+            raise ConfigError(f"{path} would never be used: its extension should be .yaml.")
     agents, envs = loader.get_group_options("agent"), loader.get_group_options("env")
-    for path in folder.glob("tuned/**/*.y*ml"):
-        if path.parent.name not in agents or path.stem not in envs or path.suffix != ".yaml":
+    for path in folder.glob("tuned/**/*.yaml"):
+        if path.parent.name not in agents or path.stem not in envs:
             raise ConfigError(f"{path} would never be used: it is not tuned/<agent>/<env>.yaml.")
     return loader
 
@@ -71,6 +80,8 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
             " and a launcher needs -m."
         )
     loader = config_loader(overrides.pop("config_dir", None))
+    if "env.id" in overrides:  # Or the default env would lend its name and its tuned file.
+        overrides.setdefault("env", "gym")
     choices = {key: _choose(loader, key, overrides.pop(key)) for key in GROUPS if key in overrides}
     try:
         selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
@@ -78,14 +89,13 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         chosen = config.hydra.runtime.choices
         values: Any = OmegaConf.to_container(config)
         del values["hydra"]
-        values = _lower_keys(values)
+        values = {**_REFERABLE, **_lower_keys(values)}
         for group in ("agent", "env"):
             if not isinstance(values.setdefault(group, {}), dict):
                 raise ConfigError(
                     f"In a config, {group} should hold settings, not {values[group]}."
                 )
             values[group].setdefault("name", chosen[group])
-        # Interpolations see the overrides. Paths come last because they are taken as typed.
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
         merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
         resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
@@ -94,12 +104,31 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         raise ConfigError(
             f"A config cannot be read: {' '.join(str(error).split())}{advice}"
         ) from None
-    return overlay(resolved, paths)
+    if str(resolved["env"].get("exclusive")).lower() in ("true", "yes", "on", "1"):
+        resolved["num_envs"] = resolved["num_envs"] if "num_envs" in overrides else 1
+    return interpolated(resolved, paths)
+
+
+def interpolated(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`overlay`, with `${...}` resolved in the overrides alone. Other text is taken as typed."""
+    merged = overlay(values, overrides)
+    try:
+        for key in (key for key, value in overrides.items() if "${" in str(value)):
+            setup_globals()
+            config = OmegaConf.create(merged, flags={"allow_objects": True})
+            value = OmegaConf.select(config, key, throw_on_missing=True)
+            plain = (
+                OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+            )
+            merged = overlay(merged, {key: plain})
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"{key}={overrides[key]}: {str(error).splitlines()[0]}") from None
+    return merged
 
 
 def tuned_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """What the tuned file contributes to a run with these overrides."""
-    choices = {key: overrides[key] for key in (*GROUPS, "config_dir") if key in overrides}
+    choices = {key: overrides[key] for key in (*GROUPS, "config_dir", "env.id") if key in overrides}
     tuned, plain = flatten(compose(choices)), flatten(compose({**choices, "tuned": None}))
     return overlay({}, {key: value for key, value in tuned.items() if plain.get(key, ...) != value})
 

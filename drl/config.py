@@ -1,6 +1,6 @@
 """The settings of a run. Each agent declares its own beside its code."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
@@ -23,6 +23,14 @@ class Stage(Settings):
     """How many recent episodes are averaged."""
 
 
+class ImageSettings(Settings):
+    channels: Literal["auto", "first", "last", "shorter"] = "auto"
+    """Which end of an image's shape holds them. `auto` takes two equal sides as the picture, and
+    otherwise the `shorter` end."""
+    scale: Literal["bounds", "dtype"] = "bounds"
+    """Divide by the space's largest finite bound, or by 255 if it is uint8 and 1 otherwise."""
+
+
 class EnvConfig(Settings):
     name: str = "gym"
     """Labels run folders and reports."""
@@ -40,8 +48,15 @@ class EnvConfig(Settings):
     """Make a new env for each episode, so that one with leftover state resumes exactly."""
     solved_return: float | None = None
     """The mean return that counts as solved; by default the env's registered threshold."""
-    eval_max_steps: PositiveCount = 10_000
-    """Where evaluation cuts the episodes of an env that has no time limit."""
+    eval_max_steps: PositiveCount | None = None
+    """Where evaluation cuts an episode if the env has no time limit; by default it finds out."""
+    own_return: Literal["innermost", "as_made"] = "innermost"
+    """Scores are the `innermost` env's rewards. `as_made` includes the wrappers that the env's id or
+    function applies, for when those define the task."""
+    exclusive: bool = False
+    """Only one instance can be open at a time. It sets num_envs=1."""
+    images: ImageSettings = ImageSettings()
+    """How an observation that is an image is read: `channels` and `scale`."""
 
     @pydantic.field_validator("wrappers", "shaping", mode="before")
     @classmethod
@@ -64,14 +79,17 @@ class RunConfig(Settings):
     """End the run when a periodic evaluation reaches this mean return."""
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
     """Copies of the env that are stepped together."""
-    workers: PositiveCount = 1
-    """Processes that share the envs, this one included. It never changes the result."""
+    workers: Literal["auto"] | PositiveCount = 1
+    """Processes that share the envs, this one included; `auto` is two if there are two cores. It
+    never changes the result."""
     eval_every: Count = 20_000
     """Steps between the evaluations that choose the saved policy; 0 keeps the last policy."""
     eval_episodes: PositiveCount = 10
     """Episodes in each periodic evaluation."""
     final_eval_episodes: Count = 20
     """Fresh episodes behind the summary's score; 0 skips it."""
+    average_steps: Count = 0
+    """Evaluate and save a running average of the policy's weights over about this many steps."""
     checkpoint_every: Count = 50_000
     """Steps between checkpoints; 0 leaves only the final one."""
     keep_checkpoints: Annotated[int, Field(ge=2)] = 3
@@ -92,6 +110,8 @@ class RunConfig(Settings):
     """The run's folder; by default a new one under `runs/`."""
     resume: str | None = None
     """A run or checkpoint to continue. `auto` continues `run_dir` if it exists."""
+    imports: str | None = None
+    """For a resume: modules that came with the run and may be imported, with spaces between."""
     init_from: str | None = None
     """A run or `policy.pt` whose weights this new run's policy starts from."""
 
@@ -99,3 +119,9 @@ class RunConfig(Settings):
     @classmethod
     def _name_keys_in_full(cls, value: Any) -> Any:
         return EnvConfig.parse(value, "env.") if isinstance(value, dict) else value
+
+    @pydantic.model_validator(mode="after")
+    def _one_env_if_exclusive(self) -> Self:
+        if self.env.exclusive and self.num_envs > 1:
+            raise ValueError(f"env.exclusive=true needs num_envs=1, not {self.num_envs}")
+        return self

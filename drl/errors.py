@@ -16,12 +16,19 @@ class RunError(DrlError):
     """A run cannot be opened or cannot go on."""
 
 
+class BrokenEnv(ValueError):
+    """What an env gave is not what Gymnasium or its own spaces promise."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, which saved a checkpoint first."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+    def __reduce__(self) -> tuple[type, tuple[str, int]]:
+        return Interrupted, (str(self), self.signal_number)
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> ConfigError:

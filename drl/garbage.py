@@ -1,10 +1,12 @@
 """Keeping the process's memory cheap and flat."""
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import platform
 import time
+from collections.abc import Iterator
 
 _SECONDS_BETWEEN_CLEANINGS = 15
 
@@ -14,6 +16,17 @@ def collect_rarely() -> None:
     scanning them for garbage, then and again at exit, takes half a second."""
     gc.set_threshold(100_000, 50, 100)
     atexit.register(gc.freeze)
+
+
+@contextlib.contextmanager
+def collection_paused() -> Iterator[None]:
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Housekeeper:

@@ -2,8 +2,9 @@
 
 import contextlib
 import importlib
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -27,6 +28,29 @@ def project_on_path() -> Iterator[None]:
 def _within_run(path: Path) -> bool:
     path = path.resolve()
     return any(is_run(folder) for folder in (path, *path.parents))
+
+
+def require_named_if_shipped(run: Path, config: dict[str, Any], named: Iterable[Any]) -> None:
+    """A package that holds the run may have been downloaded with it, so the command must name it."""
+    env = config.get("env") or {}
+    wrappers = [w for w in [*env.get("wrappers", ()), env.get("shaping")] if w]
+    classes = [w.get("target") if isinstance(w, dict) else w for w in wrappers]
+    words = set(re.findall(r"[\w.]+", " ".join(map(str, named))))
+    for target in map(
+        str, [(config.get("agent") or {}).get("target"), *classes, f"{env.get('id')}."]
+    ):
+        module = target.rpartition(":" if ":" in target else ".")[0]
+        packages = [Path(entry, module.partition(".")[0]) for entry in sys.path if module]
+        holds_run = any(
+            package.resolve() in run.resolve().parents
+            or package.absolute() in run.absolute().parents
+            for package in packages
+        )
+        if holds_run and module not in sys.modules and not words & {module, target}:
+            raise ConfigError(
+                f"This run's config names the module {module}, which lies in the folder that the"
+                f" run came in. If you trust that code, add imports={module}"
+            )
 
 
 def import_module(name: str) -> ModuleType:

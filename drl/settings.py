@@ -81,9 +81,12 @@ def overlay(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str
 
 
 def normalize_key(key: str) -> str:
-    """Our keys ignore case. What lies under `kwargs` is the env's own."""
-    ours, dot_kwargs, _ = key.strip().lower().partition(".kwargs.")
-    return ours + dot_kwargs + key.strip()[len(ours + dot_kwargs) :]
+    """Our keys ignore case. What lies under `kwargs` or a launcher's setting is not ours."""
+    if key.strip().lower().startswith("hydra.launcher."):
+        *ours, theirs = (key.strip() + ".").split(".", 3)
+        return ".".join([*map(str.lower, ours), theirs]).rstrip(".")
+    start, dot_kwargs, _ = key.strip().lower().partition(".kwargs.")
+    return start + dot_kwargs + key.strip()[len(start + dot_kwargs) :]
 
 
 def choices(annotation: Any) -> list[str]:

@@ -1,6 +1,5 @@
 """Gymnasium spaces as arrays, so that agents and buffers handle one layout for all of them."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,15 +8,17 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import Space, spaces
 
-from drl.errors import ConfigError
+from drl.config import ImageSettings
+from drl.errors import BrokenEnv, ConfigError
 
 _SMALLEST_IMAGE_SIDE = 8
+_BOUNDLESS = 1e30  # Bounds from here on are a way to write infinity.
 
 EnvActions = list[int] | np.ndarray
 """An action for `env.step` in each entry."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Part:
     """One leaf of an observation space."""
 
@@ -27,6 +28,9 @@ class Part:
     in_bytes: bool
     columns: slice
     """Where it lies among the row's floats or, if `in_bytes`, among its bytes."""
+    channels_last: bool
+    divisor: float
+    """These two are for an image."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,55 +44,125 @@ class ObservationCodec:
     such data is a row of bytes, with the floats at its start.
     """
 
-    def __init__(self, space: Space[Any]) -> None:
-        self.space = space
-        self.parts: list[Part] = []
+    holds_no_state = True
+
+    def __init__(self, space: Space[Any], images: ImageSettings | None = None) -> None:
+        self.space, self.images = space, images or ImageSettings()
+        self.parts: tuple[Part, ...] = ()
         self.float_count = byte_count = 0
         for path, leaf in _leaves(space, ()):
             in_bytes = isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8
             size = math.prod(leaf.shape or ())
             start = byte_count if in_bytes else self.float_count
-            self.parts.append(Part(path, leaf, _kind(leaf), in_bytes, slice(start, start + size)))
+            kind, columns = _kind(leaf), slice(start, start + size)
+            layout = _image_layout(leaf, self.images) if kind == "image" else (False, 1.0)
+            self.parts += (Part(path, leaf, kind, in_bytes, columns, *layout),)
             byte_count += size if in_bytes else 0
             self.float_count += 0 if in_bytes else size
         self.dtype = np.dtype(np.uint8 if byte_count else np.float32)
         self.width = 4 * self.float_count + byte_count if byte_count else self.float_count
-        self._shape = space.shape
-        self._is_row = not self.parts[0].path and len(self.parts[0].shape) <= 1
 
     def empty(self, count: int) -> np.ndarray:
         return np.empty((count, self.width), self.dtype)
 
     def writer(self, rows: np.ndarray) -> Callable[[int, Any], None]:
-        """`write` for many observations, without a Python call for each in the usual spaces."""
-        if self._is_row:
-            return (rows if self._shape else rows[:, 0]).__setitem__
-        return functools.partial(self.write, rows)
+        """`write(index, observation)`, which raises `BrokenEnv` for one outside the space."""
+        floats, octets = self.floats(rows), rows[:, 4 * self.float_count :]
+        writers = [
+            (part, _part_writer(part, (octets if part.in_bytes else floats)[:, part.columns]))
+            for part in self.parts
+        ]
+        if not self.parts[0].path:
+            return writers[0][1]
 
-    def write(self, rows: np.ndarray, index: int, observation: Any) -> None:
-        if self._is_row:
-            rows[index] = observation
-            return
-        floats, octets = self.floats(rows)[index], rows[index, 4 * self.float_count :]
-        for part in self.parts:
-            (octets if part.in_bytes else floats)[part.columns] = np.ravel(leaf(observation, part))
+        def write(index: int, observation: Any) -> None:
+            for part, write_part in writers:
+                try:
+                    value = leaf(observation, part)
+                except (LookupError, TypeError):
+                    raise BrokenEnv(f"the observation has no entry {list(part.path)}") from None
+                write_part(index, value)
+
+        return write
 
     def floats(self, rows: np.ndarray) -> np.ndarray:
         if self.dtype == np.float32:
             return rows
         return rows[:, : 4 * self.float_count].view(np.float32)
 
-    def check_shapes(self, observation: Any) -> None:
-        """`write` broadcasts, which would hide a wrong shape."""
-        if self._is_row and getattr(observation, "shape", None) == self._shape:
-            return
-        for part in self.parts:
-            try:
-                shape = np.shape(leaf(observation, part))
-            except (LookupError, TypeError):
-                raise ValueError(f"the observation has no entry {list(part.path)}") from None
-            if shape != part.shape:
-                raise ValueError(f"an observation of shape {shape} does not fit {part.space}")
+
+def _part_writer(part: Part, columns: np.ndarray) -> Callable[[int, Any], None]:
+    """The usual observation is vouched for by its type, shape and dtype, which takes no time."""
+    space, shape, ndarray = part.space, part.shape, np.ndarray
+    entries, limits = columns.reshape(len(columns), *shape), _limits(part)
+    if isinstance(space, spaces.Discrete):
+        first, stop = int(space.start), int(space.start) + int(space.n)
+
+        def write_choice(index: int, value: Any) -> None:
+            usual = isinstance(value, (int, np.integer)) and first <= value < stop
+            entries[index] = value if usual else _checked(value, part, limits)
+
+        return write_choice
+    whole_range = limits is None or (
+        part.in_bytes and not limits[0].any() and limits[1].min() == 255
+    )
+    trusted = "" if not whole_range else "B" if part.in_bytes else "fdlB"
+
+    def write(index: int, value: Any) -> None:
+        usual = type(value) is ndarray and value.shape == shape and value.dtype.char in trusted
+        entries[index] = value if usual else _checked(value, part, limits)
+
+    return write
+
+
+def _limits(part: Part) -> tuple[np.ndarray, np.ndarray] | None:
+    """A float's bounds are not enforced: nothing relies on them, and stock envs pass their own."""
+    if part.kind == "categories":
+        sizes, starts = (x.reshape(part.shape) for x in categories(part.space))
+        return starts, starts + sizes - 1
+    assert isinstance(part.space, spaces.Box)
+    return (part.space.low, part.space.high) if part.in_bytes else None
+
+
+def _checked(value: Any, part: Part, limits: tuple[np.ndarray, np.ndarray] | None) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        array = np.array(None)
+    if array.dtype.kind not in "biuf":
+        problem = "is not made of numbers"
+    elif array.shape != part.shape:
+        problem = f"has shape {array.shape}"
+    elif array.dtype.kind == "f" and (part.in_bytes or (limits and (array != array.round()).any())):
+        problem = f"holds {array.dtype} values, not integers"
+    elif limits and ((array < limits[0]) | (array > limits[1])).any():
+        problem = "is out of range"
+    else:
+        return array
+    shown = " ".join(np.array2string(array, threshold=8, edgeitems=2).split())[:80]
+    name = "".join(f"[{key!r}]" for key in part.path)
+    shown = shown if array.dtype.kind in "biuf" else repr(value)[:80]
+    raise BrokenEnv(f"the observation{name} {shown} {problem}, so it does not fit {part.space}")
+
+
+def _image_layout(space: Any, settings: ImageSettings) -> tuple[bool, float]:
+    first, middle, last = (1, *space.shape)[-3:]
+    channels = settings.channels
+    if channels == "auto" and first != last and middle in (first, last):
+        channels = "last" if first == middle else "first"
+    channels_last = channels == "last" or (channels != "first" and last < first)
+    largest = float(np.abs(np.array([space.low, space.high], float)).max())
+    if settings.scale == "dtype" or not _bounded(space).all() or not largest:
+        largest = 255.0 if space.dtype == np.uint8 else 1.0
+    return channels_last and len(space.shape) > 2, largest
+
+
+def _bounded(space: spaces.Box) -> np.ndarray:
+    """The largest value of a wide dtype is a way to write infinity."""
+    wide = space.dtype.kind in "iu" and space.dtype.itemsize >= 4  # type: ignore[union-attr]
+    edge = np.iinfo(space.dtype).max if wide else _BOUNDLESS  # type: ignore[arg-type]
+    finite = np.abs(np.array([space.low, space.high], float)).max(0) < float(edge)
+    return finite & space.bounded_below & space.bounded_above
 
 
 def leaf(observation: Any, part: Part) -> Any:
@@ -142,6 +216,8 @@ class ActionCodec:
     infinite bound is not scaled, only clipped to the bound it has.
     """
 
+    holds_no_state = True
+
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
         self.shape: tuple[int, ...]
@@ -149,7 +225,7 @@ class ActionCodec:
         self.kind: Literal["Discrete", "MultiDiscrete", "Box", "unbounded Box"]
         if isinstance(space, spaces.Box):
             self.low, self.high = space.low.ravel(), space.high.ravel()
-            bounded = np.isfinite(self.low) & np.isfinite(self.high)
+            bounded = _bounded(space).ravel()
             low = np.where(bounded, self.low.astype(float), -1)
             high = np.where(bounded, self.high.astype(float), 1)
             self.middle, self.radius = (high + low) / 2, (high - low) / 2
@@ -190,14 +266,20 @@ def describe(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"Tuple": [describe(child) for child in space]}
     if isinstance(space, spaces.Discrete):
-        return {"Discrete": {"n": int(space.n), "start": int(space.start)}}
+        return {
+            "Discrete": {"n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
+        }
     if isinstance(space, spaces.MultiDiscrete):
         fields = {"nvec": space.nvec, "start": space.start, "dtype": str(space.dtype)}
         return {"MultiDiscrete": fields}
     if isinstance(space, spaces.MultiBinary):
         return {"MultiBinary": {"n": space.n}}
     assert isinstance(space, spaces.Box)
-    return {"Box": {"low": space.low, "high": space.high, "dtype": str(space.dtype)}}
+    low, high = space.low, space.high
+    if low.dtype.kind == "i" and not space.is_bounded():  # Its arrays hold no infinity.
+        low = np.where(space.bounded_below, low, -np.inf)
+        high = np.where(space.bounded_above, high, np.inf)
+    return {"Box": {"low": low, "high": high, "dtype": str(space.dtype)}}
 
 
 def rebuild(description: dict[str, Any]) -> Space[Any]:

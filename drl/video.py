@@ -1,5 +1,6 @@
 """Episodes as moving pictures."""
 
+import contextlib
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,38 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from drl.envs.make import Env, EnvMaker
+from drl.envs.make import Env
+from drl.envs.player import Player
 from drl.errors import ConfigError
+from drl.evaluation import Task
 
 _LONGEST_CLIP = 1000  # Steps.
 _FASTEST_GIF = 25  # Frames per second; browsers slow down what is much faster.
 
 
-def rendering_task(maker: EnvMaker, mode: str) -> Env:
-    with maker.task() as plain:
-        modes = plain.unwrapped.metadata.get("render_modes", [])
+def rendering_player(task: Task, mode: str, seed: int = 0) -> contextlib.closing[Player]:
+    with contextlib.closing(task.player(seed)) as plain:
+        modes = plain.env.unwrapped.metadata.get("render_modes", [])
     if mode not in modes and "rgb_array" not in modes:
         raise ConfigError(f"The env cannot be shown: its render_modes are {list(modes)}.")
-    return maker.finite_task(render_mode=mode)
+    return contextlib.closing(task.player(seed, render_mode=mode))
 
 
-def frames(env: Env, policy: Callable[[Any], Any], seeds: Sequence[int]) -> Iterator[Any]:
+def frames(
+    task: Task, player: Player, policy: Callable[[Any], Any], seeds: Sequence[int]
+) -> Iterator[Any]:
+    def render() -> Any:
+        return player.env.render() if player.env.render_mode != "human" else None
+
     for seed in seeds:
-        observation, _ = env.reset(seed=seed)
-        ended = False
-        while not ended:
-            yield env.render() if env.render_mode != "human" else None
-            observation, _, terminated, truncated, _ = env.step(policy(observation))
-            ended = terminated or truncated
-        yield env.render() if env.render_mode != "human" else None
+        observation = task.begin(player, seed)
+        for _ in itertools.count() if player.is_limited else range(task.patience):
+            yield render()
+            observation, _, terminated, truncated, _ = player.step(policy(observation))
+            if terminated or truncated:
+                last = render()
+                if (observation := player.end_or_go_on(seed)[0]) is None:
+                    yield last
+                    break
 
 
-def clip(maker: EnvMaker, policy: Callable[[Any], Any], seeds: Sequence[int]) -> bytes:
+def clip(task: Task, policy: Callable[[Any], Any], seeds: Sequence[int]) -> bytes:
     """A GIF that is short enough for TensorBoard."""
-    with rendering_task(maker, "rgb_array") as env:
-        shown = itertools.islice(frames(env, policy, seeds), _LONGEST_CLIP)
-        gif = encode_image(shown, "gif", frame_rate(env))
-    return gif
+    with rendering_player(task, "rgb_array") as player:
+        shown = itertools.islice(frames(task, player, policy, seeds), _LONGEST_CLIP)
+        return encode_image(shown, "gif", frame_rate(player.env))
 
 
 def frame_rate(env: Env) -> int:

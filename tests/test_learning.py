@@ -13,7 +13,7 @@ from toy_envs import UNIT, AnySpaces
 import drl
 from drl.envs.seeds import derive_seed
 from drl.errors import ConfigError
-from drl.evaluation import play_episodes
+from drl.evaluation import Task, play_episodes
 from drl.run.checkpoints import list_checkpoints
 
 STATE = torch.zeros(1, 1)
@@ -154,6 +154,7 @@ def test_intervals_count_steps_whatever_the_number_of_envs(agent):
     def schedule(num_envs):
         tuning = {"rollout_steps": 70} if agent in ("ppo", "actor_critic") else {}
         tuning |= {"batch_episodes": 14} if agent == "reinforce" else {}
+        tuning |= {"lag": False} if agent in ("dqn", "sac") else {}  # It defers the last updates.
         intervals = {"eval_every": 140, "checkpoint_every": 210, "keep_checkpoints": 9}
         run = train(
             agent, "Constant-v0", tuning=tuning, num_envs=num_envs, total_steps=420, **intervals
@@ -171,7 +172,7 @@ def test_intervals_count_steps_whatever_the_number_of_envs(agent):
 def test_parallel_and_serial_evaluation_agree():
     with live("dqn", "cartpole") as parts:
         greedy = parts.engine.inference(parts.agent.policy.greedy)
-        play = functools.partial(play_episodes, parts.agent.policy, greedy, parts.maker, range(20))
+        play = functools.partial(play_episodes, parts.agent.policy, greedy, Task(parts.maker), range(20))
         assert play(width=1)[0].tolist() == play(width=7)[0].tolist()
         assert len(set(play()[0])) > 1
 

@@ -21,8 +21,8 @@ STATES = tensor([[0.0], [1.0]])
 
 def linear(name, actions=None, **tuning):
     """An agent over two states whose networks are tables: column s of a layer is state s."""
-    env = AnySpaces(spaces.Discrete(2), actions or spaces.Discrete(2))
-    return live(name, lambda: env, tuning={"hidden": [], **tuning})
+    both = spaces.Discrete(2), actions or spaces.Discrete(2)
+    return live(name, lambda: AnySpaces(*both), tuning={"hidden": [], **tuning})
 
 
 def set_table(network, rows):
@@ -39,6 +39,8 @@ def set_table(network, rows):
         ({"huber_delta": 2}, (2 * (4 - 1) + 0.5 * 0.5) / 2),
         # The learnt network prefers action 0 next, which the target network values at 6.
         ({"loss": "squared", "double": True}, (4 + 0.5 * 1) / 2),
+        # The target network rates the second action taken 4 below its best, so 3 becomes 2.
+        ({"loss": "squared", "advantage_learning": 0.25}, (16 + 0.5 * 4) / 2),
     ],
 )
 def test_dqn_loss(tuning, expected):
@@ -66,7 +68,7 @@ def test_target_network_is_averaged_or_copied_periodically():
         set_table(parts.agent.target.network, [[0.0, 4], [0, 4]])
         parts.agent.target.follow(0.25)
         assert parts.agent.target(STATES).tolist() == [[2, 5], [2, 5]]
-    tuning = {"tau": 1, "target_every": 10, "train_every": 1}
+    tuning = {"tau": 1, "target_every": 10, "train_every": 1, "lag": False}
     for steps, copied in ((69, False), (70, True), (71, False)):
         with live("dqn", steps=steps, num_envs=1, tuning=tuning) as parts:
             assert torch.equal(parts.agent.target(STATES), parts.agent.policy(STATES)) == copied

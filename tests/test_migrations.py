@@ -12,8 +12,8 @@ from drl.run.migrations import migrated
 
 def test_format_1_twin_critics_keep_their_values_and_each_weight_its_moments():
     picture = spaces.Box(0, 255, (12, 12, 3), "uint8")
-    env = AnySpaces(spaces.Dict(picture=picture, number=UNIT), UNIT)
-    with live("sac", lambda: env, tuning={"hidden": [5, 4]}) as parts:
+    space = spaces.Dict(picture=picture, number=UNIT)
+    with live("sac", lambda: AnySpaces(space, UNIT), tuning={"hidden": [5, 4]}) as parts:
         agent, observations = parts.agent, torch.from_numpy(parts.envs.observations)
     state = {k: v for k, v in agent.state_dict().items() if not k.startswith(("critics", "targ"))}
     old = {}
@@ -31,5 +31,6 @@ def test_format_1_twin_critics_keep_their_values_and_each_weight_its_moments():
         expected = torch.stack([twin(observations, actions) for twin in twins])
         torch.testing.assert_close(agent.get_submodule(name)(observations, actions), expected)
     optimizer = agent.critic_optimizer
-    assert torch.equal(optimizer.mean, optimizer.weights)
-    assert torch.equal(optimizer.mean_square, optimizer.weights.square())
+    weights = nn.utils.parameters_to_vector(optimizer.trained)
+    assert torch.equal(optimizer.mean, weights)
+    assert torch.equal(optimizer.mean_square, weights.square())

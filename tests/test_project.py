@@ -20,8 +20,8 @@ STORED = sorted((ROOT / "tests" / "stored").glob("*/*"))
 
 # Each part may import only those before it.
 LAYERS = """
-errors settings config extras garbage terminal spaces engine learning agents run imports envs
-evaluation video tabular loop training compose api results sweeps cli
+errors settings config extras garbage terminal spaces state engine learning agents run imports envs
+evaluation policy video tabular loop training compose api results sweeps cli
 """.split()  # noqa: SIM905
 
 
@@ -46,7 +46,7 @@ def test_imports_run_one_way():
     ("part", "banned"),
     [
         ("agents", "gymnasium tensorboard pathlib"),
-        ("envs", "drl.agents torch"),
+        ("envs", "drl.agents"),
         ("run", "drl.agents"),
     ],
 )

@@ -205,8 +205,8 @@ def test_an_env_that_cannot_be_restored_restarts_with_no_false_transition(agent,
         fields = state[{"dqn": "replay.buffer", "ppo": "rollout"}[agent] + "._extra_state"][
             "fields"
         ]
-        assert fields[5].all(1).tolist() == [False, False, True, False]
-        assert (fields[0][3] == 4).all()
+        assert fields[5][0].all(1).tolist() == [False, False, True, False]
+        assert (fields[0][0][3] == 4).all()
 
 
 def test_an_env_from_a_factory_is_passed_again():

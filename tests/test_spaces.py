@@ -39,7 +39,7 @@ def packed(space, count):
     codec, observations = ObservationCodec(space), [space.sample() for _ in range(count)]
     rows = codec.empty(count)
     for index, observation in enumerate(observations):
-        codec.write(rows, index, observation)
+        codec.writer(rows)(index, observation)
     return codec, observations, rows
 
 

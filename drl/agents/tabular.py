@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from drl.agents.base import Agent, AgentSettings, Metrics, Setup
-from drl.errors import RunError
 from drl.learning.tables import QTable
 from drl.learning.tabular_exploration import ExplorationSettings, Explorer
 from drl.learning.transition import Transition
@@ -63,7 +62,7 @@ class TableAgent(Agent):
         """Update the table from one env's step."""
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        self._acted_from[:] = self.states(observations)
+        self._acted_from[:] = self._states(observations)
         return np.array(list(map(self.choose, range(len(observations)), self._acted_from)))
 
     def observe(self, transition: Transition) -> Metrics | None:
@@ -71,7 +70,7 @@ class TableAgent(Agent):
         _, actions, rewards, successors, terminated, truncated = transition
         ends = terminated.tolist(), truncated.tolist()
         columns = self._acted_from, actions.tolist(), rewards.tolist()
-        for step in zip(range(len(actions)), *columns, self.states(successors), *ends, strict=True):
+        for step in zip(range(len(actions)), *columns, self._states(successors), *ends, strict=True):
             self.learn(*step)
         self.steps += len(actions)
         self.episodes += int(np.count_nonzero(terminated | truncated))
@@ -80,13 +79,6 @@ class TableAgent(Agent):
             return None
         self.explorer.epsilon = epsilon = config.epsilon(self.steps, self.episodes, self.steps)
         return {"train/epsilon": epsilon}
-
-    def states(self, rows: np.ndarray) -> list[int]:
-        try:
-            return self._states(rows)
-        except ValueError:
-            space = self.policy.observations.space
-            raise RunError(f"An observation is outside {space} at step {self.steps}.") from None
 
     def move_towards(self, state: int, column: int, target: float) -> None:
         value = self._cells[state, column]

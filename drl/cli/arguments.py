@@ -1,6 +1,7 @@
 """`key=value` arguments, in Hydra's syntax."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from drl.compose import PATH_KEYS
 from drl.errors import ConfigError
 from drl.settings import normalize_key
 from drl.sweeps.settings import Interval
+
+_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def take_flag(arguments: list[str], *spellings: str) -> bool:
@@ -38,7 +41,7 @@ def parse_sweep(arguments: Iterable[str]) -> tuple[dict[str, Interval | list[Any
     for key, text in _pairs(iter(arguments)):
         value = _parse_value(key, text)
         if isinstance(value, Override):
-            varied[key] = _sweep_values(value)
+            varied[key] = _sweep_values(value, key, text)
         else:
             fixed[key] = value
     return varied, fixed
@@ -55,15 +58,30 @@ def _pairs(arguments: Iterator[str]) -> Iterator[tuple[str, str]]:
             raise ConfigError(f"'{argument}' should have the form key=value. See --help.")
 
 
-def _sweep_values(override: Override) -> Interval | list[Any]:
+def _sweep_values(override: Override, key: str, text: str) -> Interval | list[Any]:
     sweep = override.value()
     if isinstance(sweep, IntervalSweep):
         assert sweep.start is not None and sweep.end is not None
-        return Interval(sweep.start, sweep.end, "log" in sweep.tags, isinstance(sweep.start, int))
+        # Hydra has made floats of both ends.
+        whole = re.search(
+            r"interval\( *(\w+ *= *)?[-+]?[\d_]+ *, *(\w+ *= *)?[-+]?[\d_]+ *\)", text
+        )
+        return Interval(sweep.start, sweep.end, "log" in sweep.tags, bool(whole))
     if isinstance(sweep, Glob):
         raise ConfigError("glob() is not supported in a sweep. List the choices: a,b,c")
-    convert = Override._convert_value  # Unwraps quoted strings.
-    return [convert(value) for value in itertools.islice(override.sweep_iterator(), 100_000)]
+    values = itertools.islice(override.sweep_iterator(), 100_000)
+    return [_converted(value, "kwargs" in key) for value in values]
+
+
+def _converted(value: Any, is_untyped: bool) -> Any:
+    """No declaration says what an env's own arguments are, so bare words mean what they do in YAML."""
+    if isinstance(value, dict):
+        return {k: _converted(v, is_untyped or k == "kwargs") for k, v in value.items()}
+    if isinstance(value, list):
+        return [_converted(entry, is_untyped) for entry in value]
+    if is_untyped and isinstance(value, str):
+        return None if value == "None" else _WORDS.get(value.lower(), value)
+    return Override._convert_value(value)  # Unwraps a quoted string.
 
 
 def _parse_value(key: str, text: str) -> Any:
@@ -78,4 +96,6 @@ def _parse_value(key: str, text: str) -> Any:
         if any(character in text for character in "[]{}(),'\""):
             raise ConfigError(f"{key}={text} cannot be read. A list is written [1,2].") from None
         return text
-    return override if override.is_sweep_override() else override.value()
+    return (
+        override if override.is_sweep_override() else _converted(override._value, "kwargs" in key)
+    )

@@ -19,7 +19,12 @@ from drl.tabular.settings import SolveSettings
 def solution_text(given: dict[str, Any]) -> str:
     of_env = {k: v for k, v in given.items() if k.partition(".")[0] in ("env", "config_dir")}
     settings = SolveSettings.parse({k: v for k, v in given.items() if k not in of_env})
-    config = EnvConfig.parse(compose({"env": "mars_rover", "tuned": None, **of_env})["env"], "env.")
+    config = EnvConfig.parse(
+        compose({"env": "gym" if "env.id" in of_env else "mars_rover", "tuned": None, **of_env})[
+            "env"
+        ],
+        "env.",
+    )
     if config.wrappers or config.shaping:
         raise ConfigError("An env's transition model does not describe it under wrappers.")
     with project_on_path(), EnvMaker(config).task() as env:

@@ -23,7 +23,7 @@ def train(arguments: list[str]) -> int:
         print(_help(parse_arguments(arguments)))
     elif take_flag(arguments, "-c", "--cfg"):
         take_flag(arguments, "job", "--resolve")  # Hydra's users write `--cfg job --resolve`.
-        print(config_text(_resolved(parse_arguments(arguments)).model_dump()), end="")
+        print(config_text(_resolved(parse_arguments(arguments)).model_dump(), stamp=False), end="")
     elif take_flag(arguments, "-m", "--multirun"):
         return _sweep(arguments)
     else:
@@ -89,6 +89,8 @@ def _closing_text(run: "Run") -> str:
         goal = summary["solved_return"]
         solved = "solved" if goal is not None and mean >= goal else "not solved"
         verdict = "" if goal is None else f": {solved} (needs {goal:g})"
+        if cut := summary["eval_episodes_cut"]:
+            verdict = f", {cut} of which never ended and were cut short"
         lines.append(
             f"The saved policy returns {mean:.2f} +/- {summary['eval_return_std']:.2f} over"
             f" {summary['eval_episodes']} fresh episodes{verdict}."

@@ -29,6 +29,8 @@ _SPINS_BETWEEN_KERNELS = 500_000
 
 
 class Engine:
+    holds_no_state = True  # A checkpoint asks it directly, not through an agent that keeps it.
+
     def __init__(
         self,
         device: str = "cpu",

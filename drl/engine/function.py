@@ -34,10 +34,16 @@ class Function:
     a checkpoint holds, never on where the process began."""
 
     def __init__(
-        self, function: Callable[..., Any], examples: Sequence[ArrayLike], backend: Backend, plain: bool
+        self,
+        function: Callable[..., Any],
+        examples: Sequence[ArrayLike],
+        backend: Backend,
+        plain: bool,
     ) -> None:
         self.function, self._backend, self.plain = function, backend, plain
-        self.examples = [np.array(x, np.float32 if isinstance(x, float) else None) for x in examples]
+        self.examples = [
+            np.array(x, np.float32 if isinstance(x, float) else None) for x in examples
+        ]
         self.obstacle: str | None = None
         self._calls = self._changes = 0
         self._guard: Guard | None = None
@@ -99,7 +105,11 @@ class Function:
         if self.plain or not (self._guard and (broken := self._guard.broken())):
             return None
         replaced = not all(check.is_of_plain_value for check in broken)
-        return {"label": broken[0].label, "replaced": replaced, "values": self._guard.plain_values()}
+        return {
+            "label": broken[0].label,
+            "replaced": replaced,
+            "values": self._guard.plain_values(),
+        }
 
     def _give_up(self, obstacle: str) -> None:
         self.plain, self.obstacle, self._replay, self._guard = True, obstacle, None, None

@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from drl.garbage import collection_paused
+
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 _CODE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, np.ufunc)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -71,14 +73,17 @@ class Guard:
     @contextmanager
     def watching(self) -> Iterator[None]:
         previous: Any = sys.getprofile()
-        sys.setprofile(self._on_event)
-        try:
-            yield
-        finally:
-            previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)
+        with collection_paused():  # Finalisers would seem to be part of the call.
+            sys.setprofile(self._on_event)
+            try:
+                yield
+            finally:
+                previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)
         changed = [label for label, read, before in self._snapshots if read() != before]
         for label in [*(check.label for check in self.broken()), *changed]:
-            self._obstruct(f"it changes {label}; do that outside, and pass the value as an argument")
+            self._obstruct(
+                f"it changes {label}; do that outside, and pass the value as an argument"
+            )
 
     def pin(self, tensors: Iterable[Tensor]) -> None:
         """Compiled code holds on to these tensors' addresses."""
@@ -100,12 +105,12 @@ class Guard:
         terms = ["True"]
         for i, (_, read, holder, key, value) in enumerate(self._checks.values()):
             scope |= {f"h{i}": holder, f"k{i}": key, f"v{i}": value}
-            now = read.format(f"h{i}", f"k{i}")
+            now = read.format(f"h{i}", repr(key) if type(key) in (str, int) else f"k{i}")
             either = f"({now} is v{i} or same({now}, v{i}))"
             terms.append(f"{now} == v{i}" if read == _ADDRESS else either)
         test = " and ".join(terms)
         exec(f"def test():\n try: return {test}\n except Exception: return False", scope)
-        return scope["test"]
+        return scope.pop("test")
 
     def _on_event(self, frame: types.FrameType, event: str, subject: Any) -> None:
         watched = self._watched
@@ -177,7 +182,9 @@ class Guard:
         if _package(function.__globals__.get("__name__")) in _LIBRARIES:
             return
         yield from ((label, default) for default in function.__defaults__ or ())
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
             if name != "__class__" and cell != types.CellType():
                 self._check(name, "{0}.cell_contents", cell, None, cell.cell_contents)
                 yield name, cell.cell_contents
@@ -195,11 +202,14 @@ class Guard:
         tables = [own]
         if isinstance(value, nn.Module):
             tables += [value._modules, value._parameters, value._buffers]
-            if isinstance(value, _CONTAINERS) or _TRAVERSAL & {n.split("named_")[-1] for n in names}:
+            if isinstance(value, _CONTAINERS) or _TRAVERSAL & {
+                n.split("named_")[-1] for n in names
+            }:
                 for table in filter(None, tables[1:]):
                     self._check(label, "len({0})", table, None, len(table))
                     names = (*names, *table)
         frozen = getattr(kind, "model_config", {}).get("frozen")  # Such as an agent's settings.
+        frozen = frozen or getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
         classes = [vars(c) for c in (value if isinstance(value, type) else kind).__mro__]
         for name in (*names, "__call__"):
             for table in (*tables, *classes):
@@ -213,7 +223,13 @@ class Guard:
                     self._check(f"{label}.{name}", "{0}[{1}]", table, name, inner)
                 elif not (of_instance or isinstance(inner, _CODE) or hasattr(inner, "__get__")):
                     self._check(f"{label}.{name}", "{0}[{1}]", table, name, inner)
-                    self._check(f"{label}.{name}", "{0}.get({1}, _ABSENT)", own, name, own.get(name, _ABSENT))
+                    self._check(
+                        f"{label}.{name}",
+                        "{0}.get({1}, _ABSENT)",
+                        own,
+                        name,
+                        own.get(name, _ABSENT),
+                    )
                 yield f"{label}.{name}", inner
                 break
 

@@ -97,7 +97,9 @@ class Kernel:
         if stride == 0:
             single = self.read(pointer, scalar, 1, 1)
             return self.shuffle(f"<1 x {scalar}>", single, "poison", [0] * width)
-        return self.gather([self.offset(pointer, scalar, (i, stride)) for i in range(width)], scalar)
+        return self.gather(
+            [self.offset(pointer, scalar, (i, stride)) for i in range(width)], scalar
+        )
 
     def gather(self, pointers: Sequence[str], scalar: str) -> str:
         vector, kind = "poison", f"<{len(pointers)} x {scalar}>"
@@ -146,7 +148,9 @@ class Kernel:
         following = self.let(f"add i64 {names[0]}, {step}")
         self._lines[place:place] = [
             f"{name} = phi {kind} [{first}, %{before}], [{later}, %{self.block}]"
-            for name, (kind, first), later in zip(names, variables, (following, *results), strict=True)
+            for name, (kind, first), later in zip(
+                names, variables, (following, *results), strict=True
+            )
         ]
         more = self.let(f"icmp slt i64 {following}, {stop}")
         self.do(f"br i1 {more}, label %{top}, label %{after}")
@@ -167,7 +171,9 @@ class Kernel:
             return body(whole * size, rest) if rest else None
         following = self.let("add i64 %part, 1")
         edges = [self.let(f"mul i64 {part}, {whole + bool(rest)}") for part in ("%part", following)]
-        low, high = (self.let(f"mul i64 {self.let(f'sdiv i64 {e}, %parts')}, {size}") for e in edges)
+        low, high = (
+            self.let(f"mul i64 {self.let(f'sdiv i64 {e}, %parts')}, {size}") for e in edges
+        )
         last = self.let(f"icmp eq i64 {following}, %parts")
         high = self.let(f"select i1 {last}, i64 {whole * size}, i64 {high}")
         if whole:

@@ -43,7 +43,9 @@ class LoopKernel(Kernel):
         if first.reduction and along_row and self._sizes[-1] >= 4 * self._lanes:
             self._size *= 4  # Independent sums hide the latency of each addition.
         self.shared = shared and bool(kept)
-        self._nest(kept, lambda: self._reduce(first, reduced) if reduced else self._assign(), self.shared)
+        self._nest(
+            kept, lambda: self._reduce(first, reduced) if reduced else self._assign(), self.shared
+        )
         self.finish(self.let(f"load i64, ptr {self._failed}"))
 
     def _nest(self, axes: Sequence[int], body: Callable[[], None], shared: bool = False) -> None:
@@ -128,7 +130,9 @@ class LoopKernel(Kernel):
 
     def _store(self, view: View, vector: str) -> None:
         if view.dtype == torch.bool:
-            vector = self.let(f"zext {self._type(view.dtype)} {vector} to {self._type(torch.uint8)}")
+            vector = self.let(
+                f"zext {self._type(view.dtype)} {vector} to {self._type(torch.uint8)}"
+            )
         pointer, scalar, stride = self._address(view)
         self.write(vector, pointer, scalar, self._width, stride)
 
@@ -219,7 +223,9 @@ class LoopKernel(Kernel):
             index = self.let(f"add i64 {index}, {shift}")
         outside = self.let(f"icmp uge i64 {index}, {size}")
         before = self.let(f"load i64, ptr {self._failed}")
-        self.do(f"store i64 {self.let(f'select i1 {outside}, i64 1, i64 {before}')}, ptr {self._failed}")
+        self.do(
+            f"store i64 {self.let(f'select i1 {outside}, i64 1, i64 {before}')}, ptr {self._failed}"
+        )
         return self.let(f"select i1 {outside}, i64 0, i64 {index}")
 
 
@@ -234,7 +240,9 @@ def _axes(loop: Loop) -> tuple[list[int], dict[View, list[int]]]:
     model = views[bool(loop.assignments[0].reduction)]
     sizes: list[int] = []
     columns: list[list[int]] = []
-    for axis in sorted(range(len(model.shape)), key=lambda axis: -(model.strides[axis] or math.inf)):
+    for axis in sorted(
+        range(len(model.shape)), key=lambda axis: -(model.strides[axis] or math.inf)
+    ):
         size, column = model.shape[axis], [view.strides[axis] for view in views]
         if columns and columns[-1] == [stride * size for stride in column]:
             size *= sizes.pop()

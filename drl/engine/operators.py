@@ -125,7 +125,9 @@ class Lowering:
                     self._lower(name.removeprefix("_foreach_"), target, args, call.kwargs)
             else:
                 several = len(call.results) != 1
-                self._lower(name, call.results if several else call.results[0], *call_operands(call))
+                self._lower(
+                    name, call.results if several else call.results[0], *call_operands(call)
+                )
         except _NoRule:
             self.statements[count:] = [call]
 
@@ -272,7 +274,12 @@ class Lowering:
         self.assign(torch.ops.aten.slice(out, *place), load(gradient))
 
     def _fetch(
-        self, out: Tensor, x: Tensor, strides: Sequence[int], indices: dict[int, Tensor], wraps: bool
+        self,
+        out: Tensor,
+        x: Tensor,
+        strides: Sequence[int],
+        indices: dict[int, Tensor],
+        wraps: bool,
     ) -> None:
         """Entries of `x`: `strides` follow the axes of `out`, and `indices` choose along others."""
         axes = [(x.shape[axis], x.stride(axis)) for axis in indices]

@@ -14,6 +14,10 @@ _MOST_QUEUED = 64
 _SPINS = 20_000
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Overlap(TorchFunctionMode):
     """Updates that `work` asks for are queued, then run during the `with` block that follows.
 
@@ -28,8 +32,7 @@ class Overlap(TorchFunctionMode):
         self._plans: dict[tuple[Frame, ...], Plan] = {}
         self._helper: Helper | None = None
         self._started = False
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        self._has_spare_core = (len(cores) if cores else os.cpu_count() or 1) > 1
+        self._has_spare_core = usable_cores() > 1
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -83,7 +86,9 @@ class Overlap(TorchFunctionMode):
         if frames not in self._plans:
             if len(self._plans) == _MOST_QUEUED:
                 self._plans.clear()
-            self._plans[frames] = Plan(p.step for f in frames for p in f.stretches if isinstance(p, Plan))
+            self._plans[frames] = Plan(
+                p.step for f in frames for p in f.stretches if isinstance(p, Plan)
+            )
         return self._plans[frames]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -32,7 +32,9 @@ class ProductKernel(Kernel):
         block = max(height, _BLOCK_FLOATS // depth // height * height)
         self._strip = self.once(f"alloca [{depth * width} x float], align 64")
         # Threads take whole matrices if there are several, else the longer side.
-        by = "" if not shared else "stack" if stack > 1 else "rows" if rows >= columns else "columns"
+        by = (
+            "" if not shared else "stack" if stack > 1 else "rows" if rows >= columns else "columns"
+        )
         if by == "rows":
             block = min(block, -(-rows // 2))
         self.shared = shared
@@ -96,7 +98,9 @@ class ProductKernel(Kernel):
                     vectors = self._transposed(corner, across, filled)
                 else:
                     starts = [self.offset(corner, "float", (i, down)) for i in range(count)]
-                    vectors = [self._padded(self.read(p, "float", filled, across), filled) for p in starts]
+                    vectors = [
+                        self._padded(self.read(p, "float", filled, across), filled) for p in starts
+                    ]
                 for i, vector in enumerate(vectors):
                     entry = self.offset(place, "float", (i * len(pieces) * self._lanes + at, 1))
                     self.write(vector, entry, "float", self._lanes, 1)
@@ -120,12 +124,16 @@ class ProductKernel(Kernel):
             parts, size = columns[first::4], 4
             while len(parts) > 1:
                 pairs = zip(parts[::2], parts[1::2], strict=True)
-                parts = [self.shuffle(f"<{size} x float>", *pair, range(2 * size)) for pair in pairs]
+                parts = [
+                    self.shuffle(f"<{size} x float>", *pair, range(2 * size)) for pair in pairs
+                ]
                 size *= 2
             joined += parts
 
         def interleave(a: str, b: str, half: int) -> str:
-            order = [g + half + i // 2 + i % 2 * lanes for g in range(0, lanes, 4) for i in range(4)]
+            order = [
+                g + half + i // 2 + i % 2 * lanes for g in range(0, lanes, 4) for i in range(4)
+            ]
             return self.shuffle(kind, a, b, order)
 
         for _ in range(2):
@@ -159,14 +167,23 @@ class ProductKernel(Kernel):
             for ahead in range(unrolled):
                 j = self.let(f"add i64 {start}, {ahead}")
                 line = self.offset(self._strip, "float", (j, len(pieces) * lanes))
-                rights = [self.read(self.offset(line, "float", (at, 1)), "float", lanes, 1) for at, _ in pieces]
+                rights = [
+                    self.read(self.offset(line, "float", (at, 1)), "float", lanes, 1)
+                    for at, _ in pieces
+                ]
                 inner, before, after = self.let(f"add i64 {k}, {j}"), iter(totals), []
                 for pointer in rows:
-                    left = self.read(self._along(pointer, self._inner_offsets, inner), "float", lanes, 0)
-                    after += [self.intrinsic("fmuladd", kind, kind, left, x, next(before)) for x in rights]
+                    left = self.read(
+                        self._along(pointer, self._inner_offsets, inner), "float", lanes, 0
+                    )
+                    after += [
+                        self.intrinsic("fmuladd", kind, kind, left, x, next(before)) for x in rights
+                    ]
                 totals = tuple(after)
             return totals
 
         results = self.repeat(0, length, unrolled, step, [(kind, total) for total in sums])
         for (place, filled), total in zip(places, results, strict=True):
-            self.write(self.shuffle(kind, total, "poison", range(filled)), place, "float", filled, across)
+            self.write(
+                self.shuffle(kind, total, "poison", range(filled)), place, "float", filled, across
+            )

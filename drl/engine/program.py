@@ -82,7 +82,9 @@ class Program:
             steps: list[Any] = list(group)
             if native:
                 parts = [1 + len(self._helpers) * kernel.shared for kernel in steps]
-                rows = [(code[k], tables[k].ctypes.data, n) for k, n in zip(steps, parts, strict=True)]
+                rows = [
+                    (code[k], tables[k].ctypes.data, n) for k, n in zip(steps, parts, strict=True)
+                ]
                 stretches.append(Plan(rows, self._helpers))
             else:
                 stretches += [_aten_call(call, moved) for call in steps]

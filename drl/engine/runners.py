@@ -1,6 +1,5 @@
 """The ways to run a function of tensors. Each takes arrays, and returns results that last."""
 
-import gc
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from drl.engine.overlap import Overlap
 from drl.engine.program import Program
+from drl.garbage import collection_paused
 
 Runner = Callable[[Sequence[ArrayLike]], Any]
 
@@ -98,15 +98,9 @@ def cuda_graph(
         for block in (uploaded, staged)
     )
     arrays, graph = [mirror.numpy() for mirror in mirrors], torch.cuda.CUDAGraph()
-    collecting, stream = gc.isenabled(), torch.cuda.current_stream()
-    gc.disable()  # Freeing another graph would abort the capture.
-    try:
-        with torch.cuda.graph(graph):
-            output = function(*arguments)
-    finally:
-        torch.cuda.set_stream(stream)  # A failed capture leaves its own.
-        if collecting:
-            gc.enable()
+    # Freeing another graph would abort the capture, and a failed one leaves its own stream set.
+    with collection_paused(), torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+        output = function(*arguments)
 
     def run(values: Sequence[ArrayLike]) -> Any:
         _fill(arrays, values)

@@ -74,7 +74,9 @@ def _clashes(own: list[Access], earlier: list[Access]) -> list[tuple[Access, Acc
 
 def _can_join(assignment: Assignment, loop: Loop) -> bool:
     first = loop.assignments[0]
-    same_shape = assignment.target.over(assignment.shape).shape == first.target.over(first.shape).shape
+    same_shape = (
+        assignment.target.over(assignment.shape).shape == first.target.over(first.shape).shape
+    )
     reduces = assignment.reduction or first.reduction
     return same_shape and not reduces and len(loop.assignments) < _MOST_FUSED
 
@@ -104,7 +106,9 @@ def pruned(steps: Sequence[Step], is_temporary: Callable[[int], bool]) -> list[S
     return kept[::-1]
 
 
-def arena_offsets(uses: Sequence[Sequence[int]], sizes: dict[int, int]) -> tuple[dict[int, int], int]:
+def arena_offsets(
+    uses: Sequence[Sequence[int]], sizes: dict[int, int]
+) -> tuple[dict[int, int], int]:
     """Where each storage in `sizes` lies in one block, and that block's size.
 
     `uses` lists the storages of each step. Reusing memory keeps a step's operands in the cache.

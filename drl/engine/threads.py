@@ -167,7 +167,9 @@ class Helper:
         api = ctypes.pythonapi
         allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", api))
         self._desk = desk = np.zeros(_DESK_SIZE, np.int64)
-        desk[[_ACQUIRE, _RELEASE]] = [*map(address_of, (api.PyThread_acquire_lock, api.PyThread_release_lock))]
+        desk[[_ACQUIRE, _RELEASE]] = [
+            *map(address_of, (api.PyThread_acquire_lock, api.PyThread_release_lock))
+        ]
         desk[[_SPINS, _HELPER_BELL + 1, _OWNER_BELL + 1]] = spins, allocate(), allocate()
         self.address, self._entries = desk.ctypes.data, entries()
         thread = threading.Thread(target=entries().serve, args=(self.address, 0, 0), daemon=True)

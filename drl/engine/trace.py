@@ -50,7 +50,9 @@ class Trace(TorchDispatchMode):
         self._from_numpy: set[int] = set()
         self._backups: list[tuple[Tensor, Tensor]] = []
         generators = [torch.default_generator]
-        generators += [torch.cuda.default_generators[x.device.index] for x in arguments if x.is_cuda]
+        generators += [
+            torch.cuda.default_generators[x.device.index] for x in arguments if x.is_cuda
+        ]
         self._generators = {generator: generator.get_state() for generator in generators}
         with _Escapes(self), self:
             self.output = function(*arguments)

@@ -1,106 +1,128 @@
 """Env instances in one process: stepping them, and putting one back in mid-episode."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from drl.envs.make import Env, layers
-from drl.envs.wrappers import OwnScore
+from drl.envs.make import EnvMaker
+from drl.envs.player import Player, explained
+from drl.envs.score import as_reward
+from drl.envs.seeds import derive_seed
+from drl.errors import RunError
 from drl.spaces import EnvActions, ObservationCodec
 
 # Plain tuples, since these cross between processes on every step.
 Start = tuple[int, int, int]
-"""Env, seed, curriculum stage."""
-Ending = tuple[int, bool, bool, float | None]
-"""Env, terminated, truncated, and the return beneath any wrappers that may change rewards."""
+"""Env, the episode's number, curriculum stage."""
+Ending = tuple[int, bool, bool, bool, float | None]
+"""Env, terminated, truncated, whether the env's own episode ended too, and its own return if a
+wrapper may have changed the rewards."""
 
-_STATELESS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
-_COUNTERS = {gym.wrappers.TimeLimit: "_elapsed_steps", OwnScore: "score"}
+
+class EnvFault(RunError):
+    """Its arguments are the env's index and what it did wrong."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    make: Callable[[int], Env]
-    """Takes the curriculum stage."""
+    maker: EnvMaker
     codec: ObservationCodec
-    remake: bool
+    gamma: float
+    seed: int
 
 
 class Group:
     """Holds the envs that it is asked to start, which are first started in order."""
 
     def __init__(self, recipe: Recipe, rows: np.ndarray) -> None:
-        self.rows = rows
-        """The latest packed observation of each env. Every call overwrites them."""
-        self._recipe, self._write = recipe, recipe.codec.writer(rows)
-        self._envs: dict[int, Env] = {}
-        self._stages: dict[int, int] = {}
+        self.successors, self.firsts = rows
+        """Packed observations by env: the latest that a step gave, and that a reset gave."""
+        self._recipe = recipe
+        self._write_successor, self._write_first = map(recipe.codec.writer, rows)
+        self._players: dict[int, Player] = {}
+        self._episodes: dict[int, tuple[int, int]] = {}
+        """By env, the number and the stage of its episode."""
 
-    def start(self, starts: Iterable[Start]) -> None:
-        for index, seed, stage in starts:
-            if self._recipe.remake or self._stages.get(index) != stage:
-                if index in self._envs:
-                    self._envs[index].close()
-                self._envs[index], self._stages[index] = self._recipe.make(stage), stage
-            self._write(index, self._envs[index].reset(seed=seed)[0])
+    def start(self, starts: Iterable[Start], carried: dict[int, Any] | None = None) -> None:
+        """Begin these episodes on new instances, whose wrappers get the `carried` states."""
+        for index, number, stage in starts:
+            try:
+                self._renew(index, number, stage, (carried or {}).get(index))
+            except ValueError as error:
+                raise _fault(index, error) from error.__cause__
 
-    def step(self, actions: EnvActions) -> tuple[list[float], list[Ending]]:
-        write, rewards, endings = self._write, [], []
-        for (index, env), action in zip(self._envs.items(), actions, strict=True):
-            observation, reward, terminated, truncated, _ = env.step(action)
-            write(index, observation)
-            rewards.append(float(reward))
-            if terminated or truncated:
-                endings.append((index, terminated, truncated, own_score(env)))
+    def step(self, actions: EnvActions, stage: int) -> tuple[list[float], list[Ending]]:
+        """Ended episodes restart at once, at this stage."""
+        write, rewards, endings = self._write_successor, [], []
+        try:
+            for (index, player), action in zip(self._players.items(), actions, strict=True):
+                observation, reward, terminated, truncated, _ = player.step(action)
+                write(index, observation)
+                rewards.append(float(reward) if isinstance(reward, float) else as_reward(reward))
+                if terminated or truncated:
+                    endings.append(
+                        (index, bool(terminated), bool(truncated), *self._end(index, stage))
+                    )
+        except ValueError as error:
+            raise _fault(index, error) from error.__cause__
         return rewards, endings
 
-    def replay(self, index: int, actions: EnvActions) -> float | None:
-        """The summed reward that these actions lead to, if the episode lasts."""
-        total = 0.0
+    def _end(self, index: int, next_stage: int) -> tuple[bool, float | None]:
+        player, (number, stage) = self._players[index], self._episodes[index]
+        keeper, renews = player.keeper, self._recipe.maker.config.remake_each_episode
+        score = keeper.score if keeper else None
+        renews = renews or next_stage != stage
+        if not renews or (keeper and not keeper.ended):
+            observation, whole = player.reset(self._seed(index, number + 1))
+            self._write_first(index, observation)
+            if not whole:
+                return False, None
+            score = keeper.final_score if keeper else None
+        self._episodes[index] = number + 1, next_stage
+        if renews:
+            self._renew(index, number + 1, next_stage)
+        return True, score
+
+    def _renew(self, index: int, number: int, stage: int, carried: Any = None) -> None:
+        recipe = self._recipe
+        if old := self._players.get(index):
+            carried = old.wrappers.now(statistics_only=True) if carried is None else carried
+            old.close()
+        make = functools.partial(recipe.maker.training, stage, recipe.gamma)
+        made = number if recipe.maker.config.remake_each_episode else None
+        player = Player(recipe.maker, make, derive_seed(recipe.seed, "make", index, str(made)))
+        self._players[index], self._episodes[index] = player, (number, stage)
+        player.wrappers.load(carried or {})
+        self._write_first(index, player.reset(self._seed(index, number))[0])
+
+    def _seed(self, index: int, number: int) -> int:
+        return derive_seed(self._recipe.seed, "training", index, number)
+
+    def replay(self, index: int, actions: EnvActions) -> tuple[float, np.ndarray] | None:
+        """The summed reward and the observation that these actions lead to, if the episode lasts."""
+        player, total, rows = self._players[index], 0.0, self.firsts
         for action in actions:
-            observation, reward, terminated, truncated, _ = self._envs[index].step(action)
-            self._write(index, observation)
-            total += float(reward)
+            observation, reward, terminated, truncated, _ = player.step(action)
+            self._write_successor(index, observation)
+            total, rows = total + as_reward(reward), self.successors
             if terminated or truncated:
-                return None
-        return total
+                if self._end(index, self._episodes[index][1])[0]:
+                    return None
+                rows = self.firsts
+        return total, rows[index]
 
-    def state(self, index: int) -> list[Any] | None:
-        """The env's own account of its state, if it and all its wrappers can give one."""
-        env = self._envs[index]
-        states: list[Any] = []
-        for layer in layers(env):
-            if hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict"):
-                states.append(layer.state_dict())
-            elif type(layer) in _COUNTERS:
-                states.append(getattr(layer, _COUNTERS[type(layer)]))
-            elif type(layer) in _STATELESS:
-                states.append(None)
-            else:
-                return None
-        return [*states, env.np_random.bit_generator.state]
-
-    def load_state(self, index: int, states: list[Any]) -> None:
-        env = self._envs[index]
-        env.np_random.bit_generator.state = states[-1]
-        for layer, state in zip(layers(env), states[:-1], strict=True):
-            if type(layer) in _COUNTERS:
-                setattr(layer, _COUNTERS[type(layer)], state)
-            elif hasattr(layer, "load_state_dict"):
-                layer.load_state_dict(state)
+    def ask(self, index: int, method: str, *arguments: Any) -> Any:
+        """Call a method of one env's `Player`."""
+        return getattr(self._players[index], method)(*arguments)
 
     def close(self) -> None:
-        for env in self._envs.values():
-            env.close()
+        while self._players:
+            self._players.popitem()[1].close()
 
 
-def own_score(env: Env) -> float | None:
-    # Not through `layers`: a generator is slow enough to show on short episodes.
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, OwnScore):
-            return env.score
-        env = env.env
-    return None
+def _fault(index: int, error: ValueError) -> Exception:
+    reason = explained(error)
+    return EnvFault(index, str(reason)) if reason else error

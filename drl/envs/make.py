@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from drl.config import EnvConfig
-from drl.envs.wrappers import OwnScore, PotentialShaping
+from drl.envs.wrappers import PotentialShaping
 from drl.errors import ConfigError
 from drl.imports import import_class, import_module
 
@@ -21,6 +21,16 @@ class EnvMaker:
         if factory is None and not config.id:
             raise ConfigError("env.id is required, as in: env=gym env.id=CartPole-v1")
         self.config, self._factory = config, factory
+        self.is_registered = factory is None
+        self.label = config.id or "The env"
+        """Names the env in messages."""
+        self.identity = ""
+        """Tells apart the envs that functions make."""
+        self.is_one_instance = False
+        """The function returns the same env each time."""
+        self.global_generators: set[str] | None = None
+        """Those that the env may draw from, once it has been looked at."""
+        self._own_depth = -1
 
     def task(self, **kwargs: Any) -> Env:
         """The env as it is evaluated: the final task, unshaped."""
@@ -28,18 +38,19 @@ class EnvMaker:
         env = self._factory(**kwargs) if self._factory else self._registered(kwargs)
         if not isinstance(env, gym.Env):
             raise ConfigError(f"The env function should return a gymnasium.Env, not {env!r}.")
-        if self.config.wrappers or self.config.shaping:
-            env = OwnScore(env)
+        if self._factory and not self.identity:
+            spec = env.unwrapped.spec
+            self.label = spec.id if spec else type(env.unwrapped).__name__
+            self.identity = f"{env} {spec.kwargs if spec else ''} {env.observation_space}"
+        if self.config.own_return == "as_made":
+            self._own_depth = -len(list(layers(env)))
         for wrapper in self.config.wrappers:
             env = _construct(import_class(wrapper.target, gym.Wrapper), env, **wrapper.kwargs)
         return env
 
-    def finite_task(self, **kwargs: Any) -> Env:
-        """A greedy policy could play for ever, so an env without a time limit is given one."""
-        env = self.task(**kwargs)
-        if any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env)):
-            return env
-        return gym.wrappers.TimeLimit(env, self.config.eval_max_steps)
+    def scored_layer(self, env: Env) -> Env:
+        """The one whose rewards and episodes count as the env's own."""
+        return list(layers(env))[self._own_depth]
 
     def training(self, stage: int, gamma: float) -> Env:
         curriculum, shaping = self.config.curriculum, self.config.shaping

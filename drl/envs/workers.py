@@ -15,10 +15,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from drl.envs import randomness
 from drl.envs.group import Ending, Group, Recipe, Start
 from drl.envs.mailbox import Mailbox
+from drl.envs.seeds import derive_seed
 from drl.errors import DrlError, RunError
 from drl.spaces import EnvActions, ObservationCodec
 
@@ -35,7 +38,7 @@ class SharedGroup(Group):
 
     def __init__(self, recipe: Recipe, envs: int, processes: int) -> None:
         codec = recipe.codec
-        memory = multiprocessing.RawArray("B", envs * codec.width * codec.dtype.itemsize)
+        memory = _context().RawArray("B", 2 * envs * codec.width * codec.dtype.itemsize)
         super().__init__(recipe, _rows(memory, codec))
         edges = [envs * share // processes for share in range(processes)]
         self._own = slice(edges[-1], envs)
@@ -45,39 +48,37 @@ class SharedGroup(Group):
         ]
         self._owners = {i: worker for worker in self._workers for i in range(envs)[worker.span]}
 
-    def start(self, starts: Iterable[Start]) -> None:
+    def start(self, starts: Iterable[Start], carried: dict[int, Any] | None = None) -> None:
         shares: dict[_Worker, list[Start]] = {}
         own: list[Start] = []
         for start in starts:
             owner = self._owners.get(start[0])
             (shares.setdefault(owner, []) if owner else own).append(start)
         for worker, share in shares.items():
-            worker.send("start", share)
-        super().start(own)
+            worker.send("start", share, carried)
+        super().start(own, carried)
         for worker in shares:
             worker.receive()
 
-    def step(self, actions: EnvActions) -> tuple[list[float], list[Ending]]:
+    def step(self, actions: EnvActions, stage: int) -> tuple[list[float], list[Ending]]:
         for worker in self._workers:
-            worker.send("step", actions[worker.span])
-        rewards, endings = super().step(actions[self._own])
+            worker.send("step", actions[worker.span], stage)
+        rewards, endings = super().step(actions[self._own], stage)
         for worker in reversed(self._workers):
             rewards[:0], endings[:0] = worker.receive()
         return rewards, endings
 
-    def replay(self, index: int, actions: EnvActions) -> float | None:
+    def replay(self, index: int, actions: EnvActions) -> tuple[float, np.ndarray] | None:
         return self._ask_owner("replay", index, actions)
 
-    def state(self, index: int) -> list[Any] | None:
-        return self._ask_owner("state", index)
-
-    def load_state(self, index: int, states: list[Any]) -> None:
-        self._ask_owner("load_state", index, states)
+    def ask(self, index: int, method: str, *arguments: Any) -> Any:
+        return self._ask_owner("ask", index, method, *arguments)
 
     def close(self) -> None:
-        for worker in self._workers:
+        workers, self._workers = self._workers, []
+        for worker in workers:
             worker.ask_to_close()
-        for worker in self._workers:
+        for worker in workers:
             worker.join()
         super().close()
 
@@ -97,9 +98,12 @@ class _Worker:
         self._requests, self._replies = Mailbox(context), Mailbox(context)
         get_recipe = CloudpickleWrapper(lambda: recipe)  # type: ignore[type-var]
         self._process = context.Process(
-            target=_serve, args=(self._requests, self._replies, get_recipe, memory), daemon=True
+            target=_serve, args=(self._requests, self._replies, get_recipe, memory, number)
         )
+        chosen = multiprocessing.get_start_method(allow_none=True)
         self._process.start()
+        if chosen is None:  # Spawning fixes the default, which is the caller's to choose.
+            multiprocessing.set_start_method(None, force=True)
 
     def send(self, *message: Any) -> None:
         with contextlib.suppress(EOFError):  # Receiving reports the death.
@@ -122,27 +126,37 @@ class _Worker:
     def join(self) -> None:
         self._process.join(2)
         self._process.kill()
+        with contextlib.suppress(OSError, AttributeError):  # And whatever its envs started.
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.join()
 
 
 def _context() -> Any:
     """joblib gives its own workers a start method that cannot pass shared memory on."""
-    chosen, standard = multiprocessing.get_start_method(), multiprocessing.get_all_start_methods()
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    standard = multiprocessing.get_all_start_methods()
     return multiprocessing.get_context(chosen if chosen in standard else standard[0])
 
 
 def _rows(memory: Any, codec: ObservationCodec) -> np.ndarray:
-    return np.frombuffer(memory, codec.dtype).reshape(-1, codec.width)
+    return np.frombuffer(memory, codec.dtype).reshape(2, -1, codec.width)
 
 
-def _serve(requests: Mailbox, replies: Mailbox, get_recipe: Any, memory: Any) -> None:
-    # A signal sent to the whole process group must leave the envs there to be saved.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def _serve(requests: Mailbox, replies: Mailbox, get_recipe: Any, memory: Any, number: int) -> None:
+    # A signal sent to every process must leave the envs there to be saved. Ignoring it outright
+    # would be inherited by the programs that an env starts.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: None)
+    signal.set_wakeup_fd(-1)
+    if os.name == "posix":
+        os.setpgid(0, 0)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    torch.set_num_threads(1)  # A fork has none of its parent's threads, and would wait for them.
     watcher = threading.Thread(target=_die_with_parent, daemon=True)
     watcher.start()
     recipe = get_recipe()
     group = Group(recipe, _rows(memory, recipe.codec))
+    randomness.seed_all(derive_seed(recipe.seed, "worker", number))
     while request := requests.take(watcher.is_alive):
         method, *arguments = request
         try:
@@ -156,4 +170,4 @@ def _serve(requests: Mailbox, replies: Mailbox, get_recipe: Any, memory: Any) ->
 def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
-        os._exit(1)
+        os.killpg(0, signal.SIGKILL) if os.name == "posix" else os._exit(1)

@@ -1,26 +1,13 @@
-"""Wrappers that change rewards, and the one that keeps the score honest beneath them."""
+"""Reward shaping."""
 
 from abc import ABC, abstractmethod
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from drl.envs.score import as_reward
+
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-
-
-class OwnScore(gym.Wrapper[Any, Any, Any, Any]):
-    """Sums the episode's rewards before any configured wrapper changes them."""
-
-    score = 0.0
-
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        self.score = 0.0
-        return self.env.reset(**kwargs)
-
-    def step(self, action: Any) -> Step:
-        result = self.env.step(action)
-        self.score += float(result[1])
-        return result
 
 
 class PotentialShaping(gym.Wrapper[Any, Any, Any, Any], ABC):
@@ -47,5 +34,5 @@ class PotentialShaping(gym.Wrapper[Any, Any, Any, Any], ABC):
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         before, self._potential = self._potential, 0 if terminated else self.potential(observation)
-        shaped = float(reward) + self.gamma * self._potential - before
+        shaped = as_reward(reward) + self.gamma * self._potential - before
         return observation, shaped, terminated, truncated, info

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from drl.learning.memory import require_memory
+from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
+
+_PIECE_BYTES = 2**26
 
 
 class Batch(NamedTuple):
@@ -23,7 +26,7 @@ class Batch(NamedTuple):
     truncated: Tensor
 
 
-class Buffer(nn.Module):
+class Buffer(Stateful):
     """A ring of time steps, on the default device.
 
     Transition `time * num_envs + env` is followed in its env by the one `num_envs` later.
@@ -42,7 +45,8 @@ class Buffer(nn.Module):
         self.num_envs = num_envs
         self.length = math.ceil(size / num_envs)
         self.capacity = self.length * num_envs
-        self._added = [0]  # In a list because setting a module's attribute is slow.
+        self.added = 0
+        """Time steps added since the start or the last `clear`."""
         row, flag = ((observations.width,), observations.dtype), ((), np.dtype(bool))
         layout = [row, (actions.shape, actions.dtype), ((), np.dtype(np.float32)), row, flag, flag]
         device = torch.get_default_device()
@@ -58,27 +62,24 @@ class Buffer(nn.Module):
         """Each field as [transition, ...]. On a GPU, current as of the last `upload`."""
         self._uploaded = 0 if device.type != "cpu" else None
 
-    @property
-    def added(self) -> int:
-        """Time steps added since the start or the last `clear`."""
-        return self._added[0]
-
     def __len__(self) -> int:
-        return min(self._added[0], self.length) * self.num_envs
+        return min(self.added, self.length) * self.num_envs
 
     def add(self, transition: Transition) -> None:
-        time = self._added[0] % self.length
-        for array, value in zip(self.arrays, transition, strict=True):
-            array[time] = value
-        self._added[0] += 1
+        time, kept = self.added % self.length, self.arrays
+        kept[0][time], kept[1][time], kept[2][time], kept[3][time], kept[4][time], kept[5][time] = (
+            transition
+        )
+        self.added += 1
 
     def truncate_latest(self, envs: list[int]) -> None:
-        """Call before the first `upload` after loading."""
         if self.added:
             self.arrays.truncated[(self.added - 1) % self.length, envs] = True
+            if self._uploaded:
+                self._uploaded = min(self._uploaded, self.added - 1)
 
     def clear(self) -> None:
-        self._added[0] = 0
+        self.added = 0
         if self._uploaded is not None:
             self._uploaded = 0
 
@@ -96,10 +97,16 @@ class Buffer(nn.Module):
             self._uploaded += count
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"added": self.added, "fields": [array[: self.added] for array in self.arrays]}
+        filled = [array[: self.added] for array in self.arrays]
+        pieces = [np.array_split(array, 1 + array.nbytes // _PIECE_BYTES) for array in filled]
+        return {"added": self.added, "fields": pieces}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
+        """Uses up the pieces one by one, so that a large buffer is never in memory twice."""
         self.clear()
-        self._added[0] = state["added"]
-        for array, saved in zip(self.arrays, state["fields"], strict=True):
-            array[: len(saved)] = saved
+        self.added = state["added"]
+        for array, pieces in zip(self.arrays, state["fields"], strict=True):
+            start = 0
+            while pieces:
+                array[start : start + len(pieces[0])] = pieces[0]
+                start += len(pieces.pop(0))

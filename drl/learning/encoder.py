@@ -96,9 +96,7 @@ class _ImageBranch(nn.Module):
 
     def __init__(self, part: Part) -> None:
         super().__init__()
-        self.shape = part.shape
-        self.channels_last = len(self.shape) > 2 and self.shape[-1] < self.shape[-3]
-        self.divisor = 255.0 if part.in_bytes else 1.0
+        self.shape, self.channels_last, self.divisor = part.shape, part.channels_last, part.divisor
         example = self._channels_first(torch.zeros(1, math.prod(self.shape)))
         large = min(example.shape[-2:]) >= 36
         stack = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 2), (32, 3, 2)]

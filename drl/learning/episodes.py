@@ -3,32 +3,32 @@
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from drl.learning.chunks import padded
+from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 
 
-class EpisodeStore(nn.Module):
+class EpisodeStore(Stateful):
     def __init__(self, num_envs: int) -> None:
         super().__init__()
         self.finished: list[Transition] = []
         self._lengths = np.zeros(num_envs, np.int64)
         """Of each env's running episode, which fills the last rows of `_arrays`."""
         self._arrays: list[np.ndarray] = []
-        self._used = [0]  # In a list because setting a module's attribute is slow.
+        self._used = 0
 
     def add(self, transition: Transition) -> None:
         if not self._arrays:
             self._arrays = [field[None][:0] for field in transition]
-        if self._used[0] == len(self._arrays[0]):
+        if self._used == len(self._arrays[0]):
             self._make_room()
         for array, value in zip(self._arrays, transition, strict=True):
-            array[self._used[0]] = value
-        self._used[0] += 1
+            array[self._used] = value
+        self._used += 1
         self._lengths += 1
         for env in (transition.terminated | transition.truncated).nonzero()[0]:
-            rows = slice(self._used[0] - self._lengths[env], self._used[0])
+            rows = slice(self._used - self._lengths[env], self._used)
             self.finished.append(Transition(*(array[rows, env].copy() for array in self._arrays)))
             self._lengths[env] = 0
 
@@ -47,14 +47,12 @@ class EpisodeStore(nn.Module):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.finished = [Transition(*episode) for episode in state["finished"]]
         self._lengths, self._arrays = state["lengths"], state["running"]
-        self._used[0] = int(self._lengths.max())
+        self._used = int(self._lengths.max())
 
     def _running(self) -> list[np.ndarray]:
-        return [
-            array[self._used[0] - self._lengths.max() : self._used[0]] for array in self._arrays
-        ]
+        return [array[self._used - self._lengths.max() : self._used] for array in self._arrays]
 
     def _make_room(self) -> None:
         used = int(self._lengths.max())
         self._arrays = [padded(array, 2 * used + 64) for array in self._running()]
-        self._used[0] = used
+        self._used = used

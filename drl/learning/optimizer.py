@@ -30,6 +30,8 @@ class Optimizer(nn.Module):
         super().__init__()
         self.kind, self.max_grad_norm, self.eps = kind, max_grad_norm, eps
         self.weight_decay = weight_decay
+        self.source = network, list(network.parameters())
+        """The network and its weights as they were, by which a later swap is noticed."""
         self.trained = [p for p in network.parameters() if p.requires_grad]
         self._change = torch.zeros_like(nn.utils.parameters_to_vector(self.trained))
         pieces = self._change.split([p.numel() for p in self.trained])
@@ -74,6 +76,7 @@ class TargetNetwork(nn.Module):
         super().__init__()
         shared = {id(m): m for m in online.modules() if isinstance(m, Normalizer)}
         self.network = copy.deepcopy(online, shared).eval()
+        self.source = online, list(online.parameters())
         states = (network.state_dict(keep_vars=True).values() for network in (self.network, online))
         self.pairs = [
             (own, followed)

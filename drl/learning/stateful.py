@@ -1,46 +1,82 @@
-"""A module whose `state_dict` also holds its plain attributes, so none can be forgotten."""
+"""A module whose `state_dict` also holds its other attributes, so none can be forgotten."""
 
-import random
-from typing import Any
+import functools
+from typing import Any, ClassVar
 
-import numpy as np
 from torch import nn
 
-_PLAIN = (bool, int, float, list, dict, np.ndarray, np.generic, type(None))
-_GENERATORS = (np.random.Generator, random.Random)
+from drl.state import LEFT_ALONE, capture, restored, same
+
+_TORCH_OWN = {*vars(nn.Module()), "_compiled_call_impl"}
 
 
 class Stateful(nn.Module):
-    """Saves public numbers, lists, dicts, arrays and random generators along with its tensors."""
+    """Saves its attributes along with its tensors, except the private ones of drl's own classes."""
+
+    unsaved: ClassVar[tuple[str, ...]] = ()
+    """Attributes that a resume may leave as the constructor sets them."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Counters change on every step, and `nn.Module` takes microseconds over each.
-        if type(value) in (int, float, np.ndarray) and name in self.__dict__:
-            self.__dict__[name] = value
-        else:
+        # `nn.Module` takes a microsecond to set a counter or to find a submodule.
+        if type(value) not in (int, float, dict) or type(self.__dict__.get(name)) is not type(
+            value
+        ):
             super().__setattr__(name, value)
+            if not isinstance(value, nn.Module):
+                return
+        self.__dict__[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        if name in self._modules:
+            self.__dict__.pop(name, None)
+        super().__delattr__(name)
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        if name in self._modules:
+            self.__dict__.pop(name, None)
+        super().add_module(name, module)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {
-            name: _state(value)
-            for name, value in vars(self).items()
-            if isinstance(value, _PLAIN + _GENERATORS)
-            and not name.startswith("_")
-            and name != "training"
-        }
+        return attributes_of(self)
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        for name, saved in state.items():
-            current = getattr(self, name, None)
-            if isinstance(current, np.random.Generator):
-                current.bit_generator.state = saved
-            elif isinstance(current, random.Random):
-                current.setstate(saved)
-            else:
-                setattr(self, name, saved)
+        set_attributes(self, state)
 
 
-def _state(value: Any) -> Any:
-    if isinstance(value, np.random.Generator):
-        return value.bit_generator.state
-    return value.getstate() if isinstance(value, random.Random) else value
+def attributes_of(module: nn.Module) -> dict[str, Any]:
+    skipped = {*_built_in_privates(type(module)), *module._modules, *getattr(module, "unsaved", ())}
+    prefix, within = type(module).__name__, (id(module),)
+    found = {
+        name: capture(value, f"{prefix}.{name}", within)
+        for name, value in vars(module).items()
+        if name not in skipped
+    }
+    return {name: value for name, value in found.items() if not same(value, LEFT_ALONE)}
+
+
+def set_attributes(module: nn.Module, state: dict[str, Any]) -> None:
+    for name, saved in state.items():
+        setattr(module, name, restored(getattr(module, name, None), saved))
+
+
+def other_modules(root: nn.Module) -> dict[str, nn.Module]:
+    """Users' own layers, whose plain attributes no `state_dict` covers."""
+    return {
+        name: module
+        for name, module in root.named_modules()
+        if not isinstance(module, Stateful) and not _is_built_in(type(module))
+    }
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith(("drl.", "torch."))
+
+
+@functools.cache
+def _built_in_privates(kind: type) -> frozenset[str]:
+    """These are caches and constants. A torch layer's public attributes are constants too."""
+    names = set(_TORCH_OWN)
+    for base in filter(_is_built_in, kind.__mro__):
+        used = getattr(getattr(base.__init__, "__code__", None), "co_names", ())  # type: ignore[misc]
+        names |= {name for name in used if name.startswith("_")}
+    return frozenset(names)

@@ -32,7 +32,7 @@ class QTable(PolicyNetwork):
         self.register_buffer("values", torch.from_numpy(table))
 
     def states(self, rows: np.ndarray) -> list[int]:
-        """The row numbers of packed observations. Raises `ValueError` for one outside the space."""
+        """The row numbers of packed observations."""
         entries = np.subtract(rows, self._starts, dtype=np.int64, casting="unsafe")
         return np.ravel_multi_index(entries.T, self._sizes).tolist()  # type: ignore[call-overload]
 

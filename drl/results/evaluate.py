@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from drl.envs import randomness
 from drl.envs.make import EnvFactory
 from drl.evaluation import episode_seeds, play_episodes, solved_return
 from drl.imports import project_on_path
@@ -22,14 +23,18 @@ class Evaluation:
     mean_length: float
     solved_return: float | None
     solved: bool | None
-    """None for an env that has no threshold."""
+    """None for an env that has no threshold, and if any episode was cut."""
     returns: list[float]
+    episodes_cut: int
+    """Those that never ended, and whose returns are therefore only partial."""
 
     def __str__(self) -> str:
         lines = [
             f"Return over {self.episodes} episodes: mean {self.mean:.2f}, spread {self.std:.2f},"
             f" from {min(self.returns):.2f} to {max(self.returns):.2f}"
         ]
+        if self.episodes_cut:
+            lines.append(f"{self.episodes_cut} of them never ended and were cut short")
         if self.interval:
             lines.append("95% interval of the mean: {:.2f} to {:.2f}".format(*self.interval))
         if self.solved is not None:
@@ -44,10 +49,11 @@ def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) ->
     config = EvaluateSettings.parse({"run": run, **settings})
     with project_on_path():
         policy = saved_policy(config)
-        maker = saved_task(config, policy, env)
+        task, width = saved_task(config, policy, env)
         seeds = episode_seeds(config.seed, "evaluate", config.episodes)
-        returns, lengths = play_episodes(policy.network, policy.greedy, maker, seeds)
-        goal, mean = solved_return(maker), float(returns.mean())
+        with randomness.seeded(0):
+            returns, lengths, cut = play_episodes(policy.network, policy.greedy, task, seeds, width)
+        goal, mean = solved_return(task.maker), float(returns.mean())
     interval = statistics.bootstrap_interval(returns, statistics.mean)
     return Evaluation(
         episodes=config.episodes,
@@ -56,6 +62,7 @@ def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) ->
         interval=None if interval is None else interval.tolist(),
         mean_length=float(lengths.mean()),
         solved_return=goal,
-        solved=None if goal is None else mean >= goal,
+        solved=None if goal is None or cut else mean >= goal,
         returns=returns.tolist(),
+        episodes_cut=cut,
     )

@@ -16,12 +16,11 @@ from torch import Tensor, nn
 from drl.errors import ConfigError, RunError
 from drl.extras import require_extra
 from drl.imports import project_on_path
-from drl.learning.networks import PolicyNetwork
+from drl.policy import Policy
 from drl.results.saved import saved_policy
 from drl.results.settings import ExportSettings
 from drl.run.files import write_output
 from drl.run.folder import find_run
-from drl.run.policy import Policy
 from drl.spaces import leaf
 
 _CHECKED_VALUES = 2_000_000  # Caps the check's memory when observations are large.
@@ -31,15 +30,20 @@ Runner = Callable[[list[np.ndarray]], np.ndarray]
 class _RawPolicy(nn.Module):
     """Takes a batch of each leaf of the observation. It is the two codecs' work, in tensors."""
 
-    def __init__(self, network: PolicyNetwork) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._standardize = policy.network, policy.standardize
 
     def forward(self, *leaves: Tensor) -> Tensor:
         codec = self.network.actions
         pairs = zip(self.network.observations.parts, leaves, strict=True)
         in_row_order = sorted(pairs, key=lambda pair: pair[0].in_bytes)
         rows = torch.cat([x.reshape(x.shape[0], -1).float() for _, x in in_row_order], 1)
+        if self._standardize:
+            mean, spread = (
+                torch.tensor(self._standardize[key]).flatten() for key in ("mean", "spread")
+            )
+            rows = ((rows - mean) / spread).float()
         actions = self.network.greedy(rows)
         if codec.continuous:
             radius, middle, low, high = (
@@ -64,6 +68,8 @@ def export(run: str | Path, **settings: Any) -> Path:
         require_extra("export", "onnx", "onnxscript", "onnxruntime")
     with project_on_path():
         policy = saved_policy(config)
+    if needed := policy.wrappers["needed"]:
+        raise ConfigError(f"An export cannot hold what {', '.join(needed)} learnt in training.")
     observations = _sample_observations(policy)
     parts = policy.network.observations.parts
     inputs = [np.array([leaf(o, part) for o in observations], part.space.dtype) for part in parts]
@@ -71,7 +77,7 @@ def export(run: str | Path, **settings: Any) -> Path:
     with _quiet():
         batch = torch.export.Dim("batch")
         program = torch.export.export(
-            _RawPolicy(policy.network).eval(),
+            _RawPolicy(policy).eval(),
             tuple(torch.from_numpy(array[:3].copy()) for array in inputs),
             dynamic_shapes=(tuple({0: batch} for _ in inputs),),
         )
@@ -104,7 +110,10 @@ def _sample_observations(policy: Policy) -> list[Any]:
     space = copy.deepcopy(policy.observation_space)
     space.seed(0)
     count = max(8, min(1000, _CHECKED_VALUES // policy.network.observations.width))
-    return [space.sample() for _ in range(count)]
+    samples = [space.sample() for _ in range(count)]
+    if scale := policy.standardize:
+        return [np.float32(scale["mean"] + scale["spread"] * sample) for sample in samples]
+    return samples
 
 
 def _require_same_actions(policy: Policy, observations: list[Any], actions: np.ndarray) -> None:

@@ -4,6 +4,7 @@ import glob
 import io
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -65,8 +66,14 @@ def group_runs(places: Sequence[Path]) -> list[Group]:
         settings = record.settings
         env = settings["env.id"] if settings["env.name"] == "gym" else settings["env.name"]
         kept = {key: value for key, value in settings.items() if key not in _BOOKKEEPING}
+        if env == "custom" and (
+            named := re.search(r"<([^<>]+?)( instance)?>+ ", _made_env(record.path))
+        ):
+            env = named[1]
         family = families[str(env), str(settings["agent.name"])]
-        family.setdefault(json.dumps(kept, sort_keys=True, default=str), []).append(record)
+        if not settings["env.id"]:
+            kept["env"] = _made_env(record.path)
+        _add_once(family.setdefault(json.dumps(kept, sort_keys=True, default=str), []), record)
     groups = []
     for (env, agent), family in sorted(families.items()):
         variants = [json.loads(settings) for settings in family]
@@ -75,6 +82,28 @@ def group_runs(places: Sequence[Path]) -> list[Group]:
             differences = " ".join(f"{key}={variant[key]}" for key in keys if key in variant)
             groups.append(Group(env, agent, differences, runs))
     return groups
+
+
+def _made_env(run: Path) -> str:
+    """Runs from before format 3 have no note of it, so their policy's spaces must do."""
+    if (origin := folder.read_origin(run)) or not (run / "policy.pt").exists():
+        return origin or str(run)
+    from drl.policy import read_snapshot
+    from drl.spaces import rebuild
+
+    saved = read_snapshot(run)
+    return " to ".join(str(rebuild(saved[f"{key}_space"])) for key in ("observation", "action"))
+
+
+def _add_once(runs: list[RunRecord], new: RunRecord) -> None:
+    """A copy or a branch of a run is no further evidence. The one that got furthest stays."""
+    for index, old in enumerate(runs):
+        shared = min(len(old.returns), len(new.returns), 5)
+        same_start = np.array_equal(old.returns[:shared], new.returns[:shared])
+        if old.settings["seed"] == new.settings["seed"] and same_start:
+            runs[index] = max(old, new, key=lambda run: (bool(run.summary), len(run.returns)))
+            return
+    runs.append(new)
 
 
 def _runs_at(place: Path) -> list[Path]:
@@ -96,7 +125,7 @@ def _runs_below(root: Path) -> Iterator[Path]:
 def _read(run: Path) -> RunRecord:
     table = run / "episodes.csv"
     # A run that is writing, or was killed, may end in half a line.
-    text = table.read_text(errors="replace") if table.exists() else ""
+    text = table.read_text("utf-8", "replace") if table.exists() else ""
     body = text.partition("\n")[2].rpartition("\n")[0]
     try:
         rows = np.loadtxt(io.StringIO(body), delimiter=",", ndmin=2) if body else np.zeros((0, 3))

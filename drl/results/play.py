@@ -16,6 +16,7 @@ from drl.errors import ConfigError
 from drl.evaluation import episode_seeds
 from drl.extras import require_extra
 from drl.imports import project_on_path
+from drl.policy import Policy
 from drl.results.saved import saved_policy, saved_task
 from drl.results.settings import PlaySettings
 from drl.run.files import write_output
@@ -31,20 +32,20 @@ def play(run: str | Path, env: EnvFactory | None = None, **settings: Any) -> Pat
         require_extra("video", "imageio_ffmpeg")
     with project_on_path():
         policy = saved_policy(config)
-        maker = saved_task(config, policy, env)
+        task, _ = saved_task(config, policy, env)
         # Without a display SDL draws into nothing and reports no error.
         screen = {"DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"} & set(os.environ)
         if kind is None and sys.platform == "linux" and not screen:
             raise ConfigError("There is no display. Record instead: add out=play.gif")
-        with video.rendering_task(maker, "rgb_array" if kind else "human") as shown:
-            frames = video.frames(
-                shown, policy, episode_seeds(config.seed, "play", config.episodes)
-            )
+        seeds = episode_seeds(config.seed, "play", config.episodes)
+        with video.rendering_player(task, "rgb_array" if kind else "human") as player:
+            # The task's wrappers standardise for themselves.
+            frames = video.frames(task, player, Policy(policy.network, policy.greedy), seeds)
             if config.out is None:
                 for _ in frames:
                     pass
                 return None
-            rate = video.frame_rate(shown)
+            rate = video.frame_rate(player.env)
             data = video.encode_image(frames, "gif", rate) if kind == ".gif" else _mp4(frames, rate)
     return write_output(config.out, data) if config.out else None
 

@@ -88,8 +88,13 @@ def _run_rows(group: Group) -> Iterable[Row]:
             "seed": str(run.settings["seed"]),
             "steps": run.summary["steps"] if run.summary else int(run.steps.max(initial=0)),
             "score": run.score,
-            "status": "finished" if run.summary else "unfinished",
+            "status": _status(run.summary),
         }
+
+
+def _status(summary: dict[str, Any] | None) -> str:
+    cut = summary and summary.get("eval_episodes_cut")
+    return f"finished; {cut} episodes cut short" if cut else "finished" if summary else "unfinished"
 
 
 def _html_table(rows: list[Row]) -> str:

@@ -18,6 +18,8 @@ class RunSettings(Settings):
 class EpisodeSettings(RunSettings):
     seed: Count = 0
     """Chooses the episodes. None of them is a training or selection episode."""
+    imports: str | None = None
+    """Modules that came with the run and may be imported, with spaces between."""
     env_kwargs: dict[str, Any] = {}
     """Changes to the env's settings. On the command line: env.kwargs.enable_wind=true"""
 

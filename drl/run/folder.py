@@ -1,6 +1,7 @@
 """Creating, finding and locking run folders, and their config and summary."""
 
 import contextlib
+import copy
 import itertools
 import json
 import re
@@ -17,9 +18,20 @@ import yaml
 from drl.errors import ConfigError, RunError
 from drl.run.files import atomic_write, reporting_write_errors, stamped, unstamped
 
+ENV_BEFORE_FORMAT_3 = {"own_return": "as_made", "images": {"channels": "shorter", "scale": "dtype"}}
+"""What earlier runs did without a setting for it, and go on doing."""
+
 
 def is_run(folder: Path) -> bool:
-    return (folder / "config.yaml").is_file() and (folder / "checkpoints").is_dir()
+    """A project may have a config.yaml and checkpoints/ too, but not stamped and ours alone."""
+    try:
+        text = (folder / "config.yaml").read_bytes()
+        names = {path.name for path in folder.iterdir()}
+    except OSError:
+        return False
+    stamp = re.search(rb"^\W*format_version\W*: *\d", text, re.MULTILINE) and b"agent" in text
+    is_new = names <= {"config.yaml", "checkpoints", "origin.json", "initial_policy.pt", ".lock"}
+    return bool(stamp) and (is_new or not names.isdisjoint(("episodes.csv", "policy.pt", ".lock")))
 
 
 def find_run(path: str | Path) -> Path:
@@ -31,7 +43,7 @@ def find_run(path: str | Path) -> Path:
     for folder in (path, *inside.parents[: 2 if inside.parent.name == "checkpoints" else 1]):
         if is_run(folder):
             return folder
-    raise RunError(f"{path} is not a run: a run's folder has config.yaml and checkpoints/.")
+    raise RunError(f"{path} is not a run: a run's folder has a config.yaml that drl wrote.")
 
 
 def require_unused(run_dir: str | None) -> None:
@@ -83,11 +95,13 @@ def locked(run: Path) -> Iterator[None]:
         lock.release()
 
 
-def config_text(config: dict[str, Any]) -> str:
+def config_text(config: dict[str, Any], stamp: bool = True) -> str:
     # Where a run lies and how it was launched are left out, so that its folder can move.
-    kept = {key: value for key, value in config.items() if key not in ("run_dir", "resume")}
+    kept = {
+        key: value for key, value in config.items() if key not in ("run_dir", "resume", "imports")
+    }
     try:
-        return yaml.safe_dump(stamped(kept), sort_keys=False, allow_unicode=True)
+        return yaml.safe_dump(stamped(kept) if stamp else kept, sort_keys=False, allow_unicode=True)
     except yaml.representer.RepresenterError as error:
         raise ConfigError(
             f"Settings must be plain data to be saved, and {error.args[1]!r} is not."
@@ -103,19 +117,39 @@ def write_config(run: Path, config: dict[str, Any]) -> None:
 def read_config(run: Path) -> dict[str, Any]:
     path = run / "config.yaml"
     try:
-        return unstamped(yaml.safe_load(path.read_bytes()), path)
+        stored = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise RunError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
+    config = unstamped(stored, path)
+    if stored["format_version"] < 3 and isinstance(config.get("env"), dict):
+        config["env"] = config["env"] | copy.deepcopy(ENV_BEFORE_FORMAT_3)
+    return config
 
 
 def write_summary(run: Path, summary: dict[str, Any]) -> None:
-    with atomic_write(run / "summary.json") as file:
-        file.write(json.dumps(stamped(summary), indent=2).encode() + b"\n")
+    _write_json(run / "summary.json", summary)
 
 
 def read_summary(run: Path) -> dict[str, Any] | None:
     """None for a run that has not finished."""
-    path = run / "summary.json"
+    return _read_json(run / "summary.json")
+
+
+def write_origin(run: Path, env: str) -> None:
+    """For a run whose env a function made, which its config therefore cannot name."""
+    _write_json(run / "origin.json", {"env": env})
+
+
+def read_origin(run: Path) -> str | None:
+    return (_read_json(run / "origin.json") or {}).get("env")
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(stamped(content), indent=2).encode() + b"\n")
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
     try:
         return unstamped(json.loads(path.read_bytes()), path) if path.exists() else None
     except (OSError, ValueError) as error:

@@ -1,7 +1,6 @@
 """`episodes.csv` and TensorBoard events.
 
-Both only grow, and a checkpoint notes their sizes. A resume cuts them back to those, so that
-each step appears once.
+Both only grow, and a resume cuts them back to its checkpoint, so that each step appears once.
 """
 
 import os
@@ -15,10 +14,11 @@ from tensorboard.plugins.hparams import summary_v2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from drl.errors import RunError
-from drl.run.files import reporting_write_errors
+from drl.run.files import atomic_write, reporting_write_errors
 
 EVENTS = "events.out.tfevents.*.drl"
 Sizes = dict[str, int]
+_HEADER = b"step,return,length"
 
 
 class _AppendOnly:
@@ -54,18 +54,25 @@ class _AppendOnly:
 
 
 class Logs:
-    def __init__(self, run: Path, sizes: Sizes | None) -> None:
+    def __init__(self, run: Path, sizes: Sizes | None, step: int) -> None:
         # A log that the user has deleted starts again, rather than blocking the resume.
         table = run / "episodes.csv"
-        self._table = _AppendOnly(table, sizes["episodes"] if sizes and table.exists() else 0)
-        if not self._table.size:
-            self._table.write(b"step,return,length\n")
-        # A running TensorBoard reads a renamed file afresh, and drops what it has replaced.
+        rows = [row for at, row in _episode_rows(table) if at <= step] if sizes else []
+        previous = max(run.glob(EVENTS), default=None)
+        size = sizes["events"] if sizes and previous and previous.stat().st_size else 0
         events = run / EVENTS.replace("*", f"{time.time():.6f}")
-        if previous := max(run.glob(EVENTS), default=None):
+        if previous:
+            # A running TensorBoard reads the new name afresh, and drops what it has replaced.
+            # Its Python loader moves on only if the old name can still be opened.
             with reporting_write_errors(events):
                 previous.rename(events)
-        self._events = _AppendOnly(events, sizes["events"] if sizes and previous else 0)
+                previous.touch()
+        self._events = _AppendOnly(events, size)
+        kept = b"\n".join([_HEADER, *rows, b""])
+        if not table.is_symlink() and not (table.exists() and table.read_bytes().startswith(kept)):
+            with atomic_write(table) as file:
+                file.write(kept)
+        self._table = _AppendOnly(table, len(kept))
         self._records = RecordWriter(self._events)
         if not self._events.size:
             self._add_event(0, file_version="brain.Event:2")
@@ -112,6 +119,26 @@ class Logs:
     def _add_event(self, step: int, **content: object) -> None:
         event = event_pb2.Event(wall_time=time.time(), step=step, **content)
         self._records.write(event.SerializeToString())
+
+
+def _episode_rows(table: Path) -> list[tuple[int, bytes]]:
+    """Each row with its step. An editor may have changed the line ends, so sizes mean nothing."""
+    data = table.read_bytes().removeprefix(b"\xef\xbb\xbf") if table.exists() else b""
+    header, *lines = data.splitlines() or [_HEADER]
+    if lines and not data.endswith(b"\n") and lines[-1].count(b",") < 2:
+        lines.pop()  # Cut short by a kill.
+    rows = [(line.partition(b",")[0], line) for line in lines if line.strip()]
+    odd = [line for step, line in rows if not step.isdigit() or line.count(b",") != 2]
+    if odd or not _HEADER.startswith(header):
+        raise RunError(
+            f"{table} was saved in another form, with the line {[*odd, header][0]!r}."
+            " Put the original back, or move it away to start a new one."
+        )
+    return [(int(step), line) for step, line in rows]
+
+
+def last_episode_step(run: Path) -> int:
+    return max((step for step, _ in _episode_rows(run / "episodes.csv")), default=0)
 
 
 def read_scalars(run: Path, tag: str) -> list[tuple[int, float]]:

@@ -4,7 +4,7 @@ They load with `weights_only=True`, so opening one runs no code. Zip readers, `t
 them, ignore the checksum at the end.
 """
 
-import io
+import pickle
 import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +17,7 @@ from drl.run.files import atomic_write, stamped, unstamped
 from drl.run.migrations import migrated
 
 _ARRAY, _SCALAR = "numpy.ndarray", "numpy.generic"
+_BYTES_AT_ONCE = 2**22
 
 
 class Damaged(RunError):
@@ -35,16 +36,27 @@ def save(content: dict[str, Any], path: Path) -> None:
 
 def load(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            if not _is_whole(file, path.stat().st_size):
+                raise Damaged(
+                    f"{path} is damaged or was not written by drl: its checksum is wrong."
+                )
+            file.seek(0)
+            content = torch.load(file, map_location="cpu", weights_only=True)
     except OSError as error:
         raise RunError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) < 5 or zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
-        raise Damaged(f"{path} is damaged or was not written by drl: its checksum is wrong.")
-    try:
-        content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-    except Exception:
+    except (MemoryError, RuntimeError, pickle.UnpicklingError) as error:
+        if isinstance(error, MemoryError) or "allocate" in str(error):
+            raise RunError(f"There is not enough free memory to open {path}.") from None
         raise RunError(f"{path} holds more than plain data, so it is not opened.") from None
     return migrated(_from_plain(unstamped(content, path)), content["format_version"])
+
+
+def _is_whole(file: BinaryIO, size: int) -> bool:
+    checksum = 0
+    for start in range(0, size - 4, _BYTES_AT_ONCE):
+        checksum = zlib.crc32(file.read(min(_BYTES_AT_ONCE, size - 4 - start)), checksum)
+    return size > 4 and file.read() == checksum.to_bytes(4)
 
 
 def to_plain(value: Any) -> Any:
@@ -57,7 +69,7 @@ def to_plain(value: Any) -> Any:
         return {_plain_key(key): to_plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(to_plain, value))
-    if value is None or type(value) in (bool, int, float, str):
+    if value is None or type(value) in (bool, int, float, complex, str, bytes):
         return value
     raise RunError(
         f"A {type(value).__name__} cannot be saved. State must be made of numbers, strings,"

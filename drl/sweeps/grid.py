@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from drl.compose import compose
+from drl.compose import compose, interpolated
 from drl.errors import ConfigError, DrlError
 from drl.imports import project_on_path
 from drl.run import folder
@@ -42,7 +42,7 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Launche
     shared = {key: value for key, value in settings.items() if key not in options}
     if shared.pop("resume", "auto") != "auto":
         raise ConfigError("resume= is for one run. To continue a sweep, repeat its command.")
-    root = shared.pop("run_dir", None)
+    root = interpolated({}, {"run_dir": shared.pop("run_dir", None)})["run_dir"]
     return (
         {"progress": False, **shared},
         Launcher(options),

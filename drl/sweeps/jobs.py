@@ -16,6 +16,8 @@ from drl.garbage import collect_rarely
 from drl.run import folder
 from drl.terminal.progress import notify
 
+_abandoned = threading.Event()
+
 
 @dataclass(frozen=True)
 class Job:
@@ -44,21 +46,18 @@ class Outcome:
         return f"done   {self.label}" + ("" if self.score is None else f": return {self.score:.1f}")
 
 
-def run_job(job: Job, launcher_pid: int | None) -> Outcome:
+def run_job(job: Job, launcher_pid: int | None, in_launcher: bool) -> Outcome:
     """Never raises for a failed run, so that the others go on."""
     if launcher_pid is not None and launcher_pid != os.getpid():
         collect_rarely()
         threading.Thread(target=_stop_after, args=(launcher_pid,), daemon=True).start()
-    from drl.api import train_composed  # Here, so that the launching process needs no torch.
-
     os.chdir(job.project)
     try:
-        run = train_composed(
-            {**job.settings, "run_dir": str(job.dir)}, resume=folder.is_run(job.dir)
-        )
-        outcome = Outcome(job.label, job.dir, run.summary)
-    except Interrupted:
-        raise
+        outcome = Outcome(job.label, job.dir, _train(job))
+    except Interrupted as stop:
+        if in_launcher:
+            raise
+        outcome = Outcome(job.label, job.dir, error=str(stop))
     except Exception as error:
         message = str(error) if isinstance(error, DrlError) else traceback.format_exc().rstrip()
         outcome = Outcome(job.label, job.dir, error=message)
@@ -66,10 +65,28 @@ def run_job(job: Job, launcher_pid: int | None) -> Outcome:
     return outcome
 
 
+def _train(job: Job) -> dict[str, Any]:
+    from drl.api import train_composed  # Here, so that the launching process needs no torch.
+
+    while True:
+        try:
+            settings = {**job.settings, "run_dir": str(job.dir)}
+            return train_composed(settings, resume=folder.is_run(job.dir)).summary
+        except Interrupted as stop:
+            handler = signal.getsignal(stop.signal_number)
+            if _abandoned.is_set() or not getattr(handler, "__module__", "").startswith(
+                "submitit."
+            ):
+                raise
+            # The run has saved. submitit now requeues the job or, after a SIGTERM, lets it go on.
+            signal.raise_signal(stop.signal_number)
+
+
 def _stop_after(pid: int) -> None:
     """A pool's workers would otherwise train on after the sweep was killed."""
     while psutil.pid_exists(pid):
         time.sleep(0.5)
+    _abandoned.set()
     os.kill(os.getpid(), signal.SIGTERM)  # Which saves, if a run is under way.
     time.sleep(5)
     os._exit(1)

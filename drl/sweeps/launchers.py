@@ -40,11 +40,14 @@ class Launcher:
         choice = [f"hydra/launcher={self.name}"]
         self._config = self._loader.load_configuration("sweep", choice, RunMode.MULTIRUN)
         OmegaConf.set_readonly(self._config.hydra, False)
+        if self.name.startswith("submitit"):  # A job resumes, so a time limit only requeues it.
+            timeouts = {"max_num_timeout": 1000} if "slurm" in self.name else {"timeout_min": 10**6}
+            options = {f"hydra.launcher.{key}": value for key, value in timeouts.items()} | options
         try:
             for key, value in options.items():
                 if not key.startswith("hydra.launcher."):
                     raise ConfigError(f"{key} is not used. A sweep's folder is set by run_dir=.")
-                OmegaConf.update(self._config, key, value, force_add=".ray." in key)
+                OmegaConf.update(self._config, key, value, force_add=key.count(".") > 2)
         except (HydraException, OmegaConfBaseException) as error:
             raise ConfigError(f"{key}={value}: {str(error).splitlines()[0]}") from None
 
@@ -55,7 +58,9 @@ class Launcher:
             folder.mkdir(parents=True, exist_ok=True)
         self._config.hydra.sweep.dir = str(folder.absolute() / ".launcher").replace("${", r"\${")
         on_this_machine = self.name in ("joblib", "submitit_local")
-        task = functools.partial(_task, jobs, os.getpid() if on_this_machine else None)
+        task = functools.partial(
+            _task, jobs, os.getpid() if on_this_machine else None, self.name == "basic"
+        )
         context = HydraContext(self._loader, Callbacks(self._config))
         with self._ray_kept_local(), _logging_restored():
             launcher = Plugins.instance().instantiate_launcher(context, task, self._config)
@@ -90,11 +95,16 @@ class Launcher:
                 saved = OmegaConf.to_container(init)
                 stack.callback(setattr, self._config.hydra.launcher.ray, "init", saved)
                 OmegaConf.update(self._config, "hydra.launcher.ray.init", local, force_add=True)
+            elif not ray.is_initialized():
+                # Hydra would add a size for the object store, which a running Ray refuses.
+                ray.init(**OmegaConf.to_container(init, resolve=True))  # type: ignore[arg-type]
             yield
 
 
-def _task(jobs: Sequence[Job], launcher_pid: int | None, config: DictConfig) -> Outcome:
-    return run_job(jobs[config.job], launcher_pid)
+def _task(
+    jobs: Sequence[Job], launcher_pid: int | None, in_turn: bool, config: DictConfig
+) -> Outcome:
+    return run_job(jobs[config.job], launcher_pid, in_turn or launcher_pid == os.getpid())
 
 
 @contextlib.contextmanager

@@ -1,6 +1,9 @@
 """Hyperparameter search with Optuna: several seeds a trial, the winner checked on fresh ones."""
 
+import itertools
 import json
+import os
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,6 +106,8 @@ def _open_study(root: Path, identity: str) -> "optuna.Study":
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     path = root / "study.log"
+    if path.exists():  # A kill may have cut the last line short.
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
     # Optuna's own file lock would outlive a kill. The folder's lock already excludes others.
     backend = JournalFileBackend(str(path), _NoLock())  # type: ignore[arg-type]
     storage = optuna.storages.JournalStorage(backend)
@@ -175,6 +180,16 @@ def _write_tuned(
     """It includes the tuned file that the search started from, since it takes that one's place."""
     launching = (*GROUPS, "config_dir", "progress")
     values = overlay(tuned_values(chosen), {k: v for k, v in chosen.items() if k not in launching})
-    header = f"# @package _global_\n# On fresh seeds: {', '.join(f'{s:.1f}' for s in scores)}\n"
-    path = root / "configs" / "tuned" / base["agent"]["name"] / f"{base['env']['name']}.yaml"
-    return write_output(path, (header + yaml.safe_dump(values, sort_keys=False)).encode())
+    body = f"# On fresh seeds: {', '.join(f'{s:.1f}' for s in scores)}\n"
+    body += yaml.safe_dump(values, sort_keys=False)
+    for number in itertools.count(1):
+        configs = root / ("configs" if number == 1 else f"configs_{number}")
+        path = configs / "tuned" / base["agent"]["name"] / f"{base['env']['name']}.yaml"
+        # A file that someone has written or edited is never replaced.
+        if not path.exists() or (old := path.read_bytes()) == _signed(old.split(b"\n", 2)[-1]):
+            break
+    return write_output(path, _signed(body.encode()))
+
+
+def _signed(body: bytes) -> bytes:
+    return f"# @package _global_\n# Written by drl tune ({zlib.crc32(body):08x})\n".encode() + body

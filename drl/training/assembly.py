@@ -13,13 +13,17 @@ from drl.agents import BUILT_IN
 from drl.agents.base import Agent, Setup
 from drl.config import RunConfig
 from drl.engine import Engine
+from drl.engine.overlap import usable_cores
+from drl.envs import randomness
 from drl.envs.batch import Envs
 from drl.envs.make import EnvFactory, EnvMaker
 from drl.envs.seeds import derive_seed
 from drl.errors import ConfigError
+from drl.evaluation import Task
 from drl.imports import import_class
 from drl.terminal.progress import notify
-from drl.video import rendering_task
+from drl.training.soundness import AgentState, require_sound
+from drl.video import rendering_player
 
 
 @dataclass
@@ -29,13 +33,17 @@ class Parts:
     envs: Envs
     agent: Agent
     engine: Engine
+    state: AgentState
+    gpus: list[int]
 
 
 def resolve(values: Mapping[str, Any]) -> RunConfig:
     """Check every setting, the agent's too, and fill in the defaults."""
     config = RunConfig.parse(values)
     settings = agent_class_of(config.agent).Settings.parse(config.agent, "agent.")
-    return config.model_copy(update={"agent": settings.model_dump()})
+    # Only an evaluation can show that `stop_return` is reached.
+    every = config.eval_every or (config.log_every if config.stop_return is not None else 0)
+    return config.model_copy(update={"agent": settings.model_dump(), "eval_every": every})
 
 
 def _choose_device(config: RunConfig, agent_class: type[Agent]) -> str:
@@ -48,36 +56,51 @@ def _choose_device(config: RunConfig, agent_class: type[Agent]) -> str:
 
 
 @contextlib.contextmanager
-def assembled(
-    config: RunConfig, factory: EnvFactory | None, stays_eager: bool = False
-) -> Iterator[Parts]:
-    """Also seeds torch and sets its threads, and puts both back afterwards."""
+def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Parts]:
+    """Also seeds the global generators and sets torch's threads, and puts both back afterwards."""
     agent_class = agent_class_of(config.agent)
     device = _choose_device(config, agent_class)
     settings = agent_class.Settings.parse(config.agent, "agent.")
     maker = EnvMaker(config.env, factory)
     with contextlib.ExitStack() as stack:
         gpus = [torch.cuda.current_device()] if device == "cuda" else []
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
         stack.enter_context(torch.random.fork_rng(gpus))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(threadpoolctl.threadpool_limits(1, "blas"))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(config.threads)
-        envs = Envs(maker, config.num_envs, config.seed, settings.gamma, config.workers)
-        stack.callback(envs.close)
+        seed = derive_seed(config.seed, "agent")
+        stack.enter_context(randomness.seeded(seed))
+        workers = min(2, usable_cores()) if config.workers == "auto" else config.workers
+        envs = Envs(maker, config.num_envs, config.seed, settings.gamma, workers)
+        stack.callback(envs.release)
         _require_fit(agent_class, settings.name, envs)
+        _require_enough_instances(config, maker)
         if config.video_every:
-            rendering_task(maker, "rgb_array").close()
+            with rendering_player(Task(maker), "rgb_array"):
+                pass
         engine = Engine(device, config.compile, notify, config.threads)
         stack.callback(engine.close)
-        seed = derive_seed(config.seed, "agent")
-        torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.manual_seed(seed)
         setup = Setup(envs.observation_codec, envs.action_codec, config.num_envs, engine, seed)
         with torch.device(device):
             agent = agent_class(settings, setup)
-        yield Parts(config, maker, envs, agent, engine)
+        require_sound(agent)
+        if config.average_steps and not list(agent.policy.parameters()):
+            raise ConfigError(f"average_steps needs a network, and agent={settings.name} has none.")
+        yield Parts(config, maker, envs, agent, engine, AgentState(agent), gpus)
+
+
+def _require_enough_instances(config: RunConfig, maker: EnvMaker) -> None:
+    plays_meanwhile = (config.eval_every or config.video_every) and not config.env.exclusive
+    if maker.is_one_instance and (config.num_envs > 1 or plays_meanwhile):
+        raise ConfigError(
+            "The env function returns the same instance each time, but this run steps several at"
+            " once. Make a new env in each call, or set env.exclusive=true to use only one."
+        )
 
 
 def agent_class_of(agent: Mapping[str, Any]) -> type[Agent]:

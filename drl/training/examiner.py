@@ -5,59 +5,150 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from drl import video
-from drl.evaluation import episode_seeds, play_episodes
-from drl.run import policy, tensor_files
+from drl import policy, video
+from drl.engine import Engine
+from drl.envs import randomness
+from drl.evaluation import (
+    Scores,
+    Task,
+    episode_seeds,
+    evaluation_width,
+    play_episodes,
+    wrappers_that_matter,
+)
+from drl.run import tensor_files
+from drl.state import same
+from drl.terminal.progress import notify
 from drl.training.assembly import Parts
+from drl.training.average import WeightAverage
 from drl.training.signals import StopSignals
+
+Candidate = dict[str, Any]
+"""A `policy` snapshot, with its `score` and `step`."""
 
 
 class Examiner:
     def __init__(self, parts: Parts, run: Path, signals: StopSignals) -> None:
-        self._config, self._maker, self._network = parts.config, parts.maker, parts.agent.policy
-        self._run, self._signals = run, signals
-        self._greedy = parts.engine.inference(self._network.greedy)
-        self.best: dict[str, Any] | None = None
-        """The policy that evaluated best so far, with its score and step."""
+        self._parts, self._config, self._network = parts, parts.config, parts.agent.policy
+        self._file, self._signals = run / "policy.pt", signals
+        # An engine of its own, so that how often a run evaluates leaves no mark on training's.
+        self.engine = Engine(parts.engine.device.type, parts.engine.compile, parts.engine.notify)
+        self._greedy = self.engine.inference(self._network.greedy)
+        self.average = WeightAverage(self._network, self._config.average_steps)
+        self.best: Candidate | None = None
+        """Of this run so far. Checkpoints hold it."""
+        self.kept: Candidate | None = None
+        """What the file holds. After a resume, that may come from beyond the checkpoint."""
+        self._final_wrappers: dict[str, Any] | None = None
+
+    def restore(self, best: Candidate | None, step: int) -> None:
+        self.best = self.kept = best
+        with contextlib.suppress(tensor_files.Damaged):
+            saved = tensor_files.load(self._file) if self._file.exists() else None
+            if (
+                best
+                and saved
+                and "score" not in saved
+                and not same(saved["weights"], best["policy"]["weights"])
+            ):
+                with self._aside(saved["weights"]):
+                    scores = self._play(saved, "selection", self._config.eval_episodes)
+                saved |= {"score": float(scores.returns.mean()), "step": step}
+            if saved and "score" in saved and (not best or saved["score"] > best["score"]):
+                self.kept = {
+                    "score": saved.pop("score"),
+                    "step": saved.pop("step"),
+                    "policy": saved,
+                }
+        if self.kept or not self._file.exists():
+            self.write_policy()
 
     def goal_reached(self) -> bool:
         goal = self._config.stop_return
         return goal is not None and self.best is not None and self.best["score"] >= goal
 
     def evaluate(self, step: int) -> dict[str, float]:
-        returns, lengths = self._play("selection", self._config.eval_episodes)
-        score = float(returns.mean())
-        if self.best is None or score >= self.best["score"]:
-            self.best = {"score": score, "step": step, "policy": policy.snapshot(self._network)}
+        saved = self._snapshot()
+        with self._aside(saved["weights"]):
+            scores = self._play(saved, "selection", self._config.eval_episodes)
+        candidate: Candidate = {
+            "score": float(scores.returns.mean()),
+            "step": step,
+            "policy": saved,
+        }
+        if self.best is None or candidate["score"] >= self.best["score"]:
+            self.best = candidate
+        if self.kept is None or candidate["score"] >= self.kept["score"]:
+            self.kept = candidate
             self.write_policy()
-        return {"eval/mean_return": score, "eval/mean_length": float(lengths.mean())}
+        point = {
+            "eval/mean_return": candidate["score"],
+            "eval/mean_length": float(scores.lengths.mean()),
+        }
+        return point | ({"eval/episodes_cut": scores.cut} if scores.cut else {})
 
-    def final_returns(self) -> np.ndarray | None:
-        """Of the best policy, whose weights replace the agent's, so training must be over."""
-        if self.best:
-            self._network.load_state_dict(self.best["policy"]["weights"])
-        count = self._config.final_eval_episodes
-        return self._play("final", count)[0] if count else None
+    def end_training(self) -> None:
+        """Closes the training envs, so that evaluation's are the only ones open."""
+        self._final_wrappers = self._parts.envs.learnt_by_wrappers()
+        self._parts.envs.release()
+
+    def final_scores(self) -> Scores | None:
+        saved, count = (
+            self.kept["policy"] if self.kept else self._snapshot(),
+            self._config.final_eval_episodes,
+        )
+        with self._aside(saved["weights"]):
+            scores = self._play(saved, "final", count)
+        self.write_policy(saved)
+        return scores
 
     def clip(self) -> bytes:
-        actor = policy.Policy(self._network, self._greedy)
-        with self._aside():
-            return video.clip(self._maker, actor, episode_seeds(self._config.seed, "video", 1))
+        saved, seeds = self._snapshot(), episode_seeds(self._config.seed, "video", 1)
+        with self._aside(saved["weights"]):
+            return video.clip(self._task(saved), policy.Policy(self._network, self._greedy), seeds)
 
-    def write_policy(self) -> None:
-        chosen = self.best["policy"] if self.best else policy.snapshot(self._network)
-        tensor_files.save(chosen, self._run / "policy.pt")
+    def write_policy(self, latest: dict[str, Any] | None = None) -> None:
+        if kept := self.kept:
+            latest = {**kept["policy"], "score": kept["score"], "step": kept["step"]}
+        tensor_files.save(latest or self._snapshot(), self._file)
 
-    def _play(self, purpose: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _snapshot(self) -> dict[str, Any]:
+        wrappers = self._final_wrappers or self._parts.envs.learnt_by_wrappers()
+        saved = policy.snapshot(self._network, wrappers)
+        saved["weights"] |= self.average.weights()
+        return saved
+
+    def _task(self, saved: dict[str, Any]) -> Task:
+        return Task(self._parts.maker, saved["wrappers"]["state"], self._parts.envs.longest_episode)
+
+    def _play(self, saved: dict[str, Any], purpose: str, count: int) -> Any:
+        task, wrappers = self._task(saved), saved["wrappers"]
+        handled = (wrappers["standardize"] or {}).get("wrapper")
+        wrappers["needed"] = wrappers_that_matter(task, self._network, handled)
         seeds = episode_seeds(self._config.seed, purpose, count)
-        with self._aside():
-            return play_episodes(self._network, self._greedy, self._maker, seeds)
+        width = evaluation_width(self._config.num_envs)
+        return play_episodes(self._network, self._greedy, task, seeds, width) if count else None
 
     @contextlib.contextmanager
-    def _aside(self) -> Iterator[None]:
-        """Playing leaves training's random state alone, so a signal may cut it short."""
-        with torch.random.fork_rng([]), self._signals.immediate():
+    def _aside(self, weights: dict[str, Any]) -> Iterator[None]:
+        """Playing leaves all of training's state as it was, so a signal may cut it short."""
+        network, envs = self._network, self._parts.envs
+        with contextlib.ExitStack() as stack:
+            if self._config.env.exclusive and not self._final_wrappers:
+                stack.callback(self._reopen, envs.state_dict())
+                envs.release()
+            for module in network.modules():
+                stack.callback(setattr, module, "training", module.training)
+            stack.callback(network.load_state_dict, policy.weights_of(network))
+            network.eval().load_state_dict(weights)
+            stack.enter_context(torch.random.fork_rng(self._parts.gpus))
+            stack.enter_context(randomness.seeded(0))
+            stack.enter_context(self._signals.immediate())
             yield
+
+    def _reopen(self, state: dict[str, Any]) -> None:
+        if lost := self._parts.envs.restore(state):
+            self._parts.agent.cut_episodes(lost)
+            notify("The env was closed for an evaluation, and has begun a new episode.")

@@ -9,13 +9,16 @@ from typing import Any
 
 import torch
 
+from drl import policy
 from drl.config import RunConfig
 from drl.envs.make import EnvFactory
 from drl.errors import ConfigError, RunError
-from drl.run import folder, policy, tensor_files
-from drl.run.checkpoints import list_checkpoints, load_newest, save_checkpoint
+from drl.run import folder, tensor_files
+from drl.run.checkpoints import list_checkpoints, load_newest, require_none_missing, save_checkpoint
 from drl.run.logs import EVENTS, Logs
 from drl.settings import flatten
+from drl.spaces import ObservationCodec
+from drl.state import same
 from drl.terminal.progress import notify
 from drl.training.assembly import Parts, assembled, resolve
 from drl.training.trainer import Callback, Trainer
@@ -45,6 +48,8 @@ def start(config: RunConfig, factory: EnvFactory | None, callback: Callback | No
 
     def fill(run: Path) -> None:
         folder.write_config(run, values)
+        if factory:
+            folder.write_origin(run, parts.maker.identity)
         if initial:  # A copy, since the run must be able to restart from its own folder.
             tensor_files.save(initial, run / "initial_policy.pt")
 
@@ -66,6 +71,7 @@ def resume(
     run, path = folder.find_run(path), Path(path).expanduser()
     saved, config = resolve(folder.read_config(run)), resolve(wanted)
     _require_only_changeable(saved, config)
+    config = _with_lag_of_format_2(run, config)
     if config.device == saved.device == "cuda" and not torch.cuda.is_available():
         notify("This run asked for CUDA, which is not available here. It continues on the CPU.")
         config = config.model_copy(update={"device": "auto"})
@@ -79,15 +85,16 @@ def resume(
     with contextlib.ExitStack() as stack:
         if not (branches or elsewhere):
             stack.enter_context(folder.locked(run))
+        if not is_checkpoint or not (branches or elsewhere):
+            require_none_missing(run, saved.checkpoint_every)
+        # Before the state is read, which would count against the memory that is free.
+        parts = stack.enter_context(assembled(config, factory))
         state = tensor_files.load(path) if branches else load_newest(run, notify)
-        config = _extended(state, saved, config)
-        # Compiled and eager updates round differently, so a run keeps the kind it began with.
-        stays_eager = bool(state and not state["compiled"] and saved.compile == "auto")
-        parts = stack.enter_context(assembled(config, factory, stays_eager))
+        parts.config = config = _extended(state, saved, config)
         if state is None and config.init_from:
             _start_from(parts, policy.read_snapshot(run / "initial_policy.pt"))
         if branches or elsewhere:
-            run = _branch(run, state, config, config.run_dir if elsewhere else None)
+            run = _branch(run, state, config, config.run_dir if elsewhere else None, branches)
             stack.enter_context(folder.locked(run))
         changed = _settings(config) != _settings(saved)
         if changed:
@@ -102,29 +109,33 @@ def _train(
     callback: Callback | None,
     config_changed: bool = False,
 ) -> Run:
-    with contextlib.closing(Logs(run, state["logs"] if state else None)) as logs:
-        trainer = Trainer(parts, run, logs, callback)
+    trainer = Trainer(parts, run, callback)
+    trainer.restore(state) if state else parts.envs.start()
+    steps = parts.envs.steps
+    with contextlib.closing(Logs(run, state["logs"] if state else None, steps)) as logs:
         (run / "summary.json").unlink(missing_ok=True)
-        if state:
-            trainer.restore(state)
-            state.clear()  # It holds a second copy of the buffer.
-        else:
-            parts.envs.start()
-        steps = parts.envs.steps
         if config_changed or not steps:
             logs.add_text(steps, "config", folder.config_text(parts.config.model_dump()))
         if not steps:
             logs.add_hparams(_settings(parts.config))
         if parts.config.progress:
-            how = ", compiled" if parts.engine.compiled else ""
             where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
-            notify(f"{where} ({parts.engine.device.type}{how})")
+            notify(f"{where} ({parts.engine.device.type})")
         try:
-            summary = trainer.train()
+            summary = trainer.train(logs)
         except Exception as error:
             error.add_note(f"The run stopped at step {parts.envs.steps:,}. {trainer.resume_hint()}")
             raise
     return Run(run.absolute(), summary, trainer.table.policy_text() if trainer.table else None)
+
+
+def _with_lag_of_format_2(run: Path, config: RunConfig) -> RunConfig:
+    """Before it was a setting, replay agents had the lag on a GPU and only there."""
+    if "lag" not in config.agent or "lag" in folder.read_config(run)["agent"]:
+        return config
+    state = load_newest(run, notify) if folder.read_config(run)["device"] != "cpu" else None
+    lag = bool(state and state["cuda_rng"] is not None)
+    return config.model_copy(update={"agent": {**config.agent, "lag": lag}})
 
 
 def _label(config: RunConfig) -> str:
@@ -133,21 +144,43 @@ def _label(config: RunConfig) -> str:
 
 
 def _start_from(parts: Parts, initial: dict[str, Any]) -> None:
+    """The same weights are another function under another activation, scale or layout."""
+
+    def layouts(codec: ObservationCodec) -> list[tuple[bool, float]]:
+        return [(part.channels_last, part.divisor) for part in codec.parts if part.kind == "image"]
+
+    network, refusal = parts.agent.policy, f"init_from={parts.config.init_from} does not fit"
+    ours, theirs = policy.snapshot(network, {}), initial["arguments"]
+    if not same(ours["arguments"], theirs):
+        raise ConfigError(
+            f"{refusal} this agent: it holds a {initial['network']} with {theirs},"
+            f" and this run would make a {ours['network']} with {ours['arguments']}."
+        )
+    if layouts(network.observations) != layouts(policy.observation_codec(initial)):
+        raise ConfigError(f"{refusal}: it read other images, with env.images={initial['images']}.")
     try:
         parts.agent.start_from(initial["weights"])
     except RuntimeError:
         raise ConfigError(
-            f"init_from={parts.config.init_from} does not fit this agent and env: it holds a"
-            f" {initial['network']} with {initial['arguments']}."
+            f"{refusal} this agent and env: it holds a {initial['network']} of other sizes."
         ) from None
+    parts.envs.wrapper_state = initial["wrappers"]["state"]
 
 
-def _branch(source: Path, state: dict[str, Any] | None, config: RunConfig, to: str | None) -> Path:
+def _branch(
+    source: Path, state: dict[str, Any] | None, config: RunConfig, to: str | None, goes_back: bool
+) -> Path:
     """Continue in a copy, which leaves the original's later checkpoints and curves as they are."""
 
     def fill(run: Path) -> None:
         folder.write_config(run, config.model_dump())
-        for pattern in ("episodes.csv", EVENTS, "initial_policy.pt"):
+        for pattern in (
+            "episodes.csv",
+            EVENTS,
+            "initial_policy.pt",
+            "origin.json",
+            *["policy.pt"] * (not goes_back),
+        ):
             for path in source.glob(pattern):
                 shutil.copyfile(path, run / path.name, follow_symlinks=False)
         if state:
@@ -157,7 +190,7 @@ def _branch(source: Path, state: dict[str, Any] | None, config: RunConfig, to: s
 
 
 def _settings(config: RunConfig) -> dict[str, Any]:
-    return flatten(config.model_dump(exclude={"run_dir", "resume"}))
+    return flatten(config.model_dump(exclude={"run_dir", "resume", "imports"}))
 
 
 def _require_only_changeable(saved: RunConfig, wanted: RunConfig) -> None:

@@ -4,26 +4,26 @@ import importlib.metadata
 import platform
 from typing import Any
 
-import numpy as np
-
 from drl import __version__
-from drl.evaluation import solved_return
+from drl.evaluation import Scores, solved_return
 from drl.training.assembly import Parts
 
 
 def summarize(
-    parts: Parts, seconds: float, returns: np.ndarray | None, policy_step: int
+    parts: Parts, seconds: float, scores: Scores | None, policy_step: int
 ) -> dict[str, Any]:
-    """`returns` come from episodes that played no part in choosing the policy."""
+    """`scores` come from episodes that played no part in choosing the policy."""
     packages = ("torch", "gymnasium", "numpy")
     return {
         "steps": parts.envs.steps,
         "episodes": parts.envs.episodes,
         "wall_seconds": seconds,
         "steps_per_second": parts.envs.steps / seconds,
-        "eval_return_mean": None if returns is None else float(returns.mean()),
-        "eval_return_std": None if returns is None else float(returns.std()),
+        "eval_return_mean": float(scores.returns.mean()) if scores else None,
+        "eval_return_std": float(scores.returns.std()) if scores else None,
         "eval_episodes": parts.config.final_eval_episodes,
+        "eval_episodes_cut": scores.cut if scores else 0,
+        "longest_episode": parts.envs.longest_episode,
         "solved_return": solved_return(parts.maker),
         "policy_step": policy_step,
         "device": parts.engine.device.type,

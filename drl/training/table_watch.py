@@ -6,6 +6,7 @@ import numpy as np
 
 from drl.envs.make import EnvMaker
 from drl.errors import ConfigError
+from drl.evaluation import Task
 from drl.learning.tables import QTable
 from drl.tabular.board import board_of
 from drl.tabular.model import Model
@@ -17,8 +18,11 @@ _MOST_ENTRIES_TO_SOLVE = 50_000
 class TableWatch:
     def __init__(self, table: QTable, maker: EnvMaker, gamma: float) -> None:
         self._table, self._exact = table, None
-        changed = maker.config.wrappers or maker.config.shaping  # The model ignores those.
-        with maker.task() as env, contextlib.suppress(ConfigError):
+        with contextlib.closing(Task(maker).player(0)) as player, contextlib.suppress(ConfigError):
+            env, changed = (
+                player.env,
+                player.keeper or maker.config.shaping,
+            )  # The model ignores those.
             self._board = board_of(env, table.state_count, table.action_count)
             if not changed and table.state_count * table.action_count <= _MOST_ENTRIES_TO_SOLVE:
                 model = Model(env)

@@ -1,5 +1,6 @@
 """Drives the loop and, at their intervals, logs, evaluates and saves."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from drl import video
+from drl.envs import randomness
 from drl.errors import Interrupted, RunError
 from drl.garbage import Housekeeper
 from drl.learning.tables import QTable
@@ -40,8 +42,8 @@ Callback = Callable[[Report], bool | None]
 
 
 class Trainer:
-    def __init__(self, parts: Parts, run: Path, logs: Logs, callback: Callback | None) -> None:
-        self.parts, self.run, self.logs, self.callback = parts, run, logs, callback
+    def __init__(self, parts: Parts, run: Path, callback: Callback | None) -> None:
+        self.parts, self.run, self.callback = parts, run, callback
         self.config, self.envs, self.agent = parts.config, parts.envs, parts.agent
         self.curves = Curves(on_gpu=parts.engine.device.type == "cuda")
         self.clock = Clock()
@@ -49,22 +51,24 @@ class Trainer:
         self.signals = StopSignals()
         self.examiner = Examiner(parts, run, self.signals)
         self.stop_requested = False
+        self._saved_at: int | None = None
         self.table: TableWatch | None = None
         if isinstance(self.agent.policy, QTable):
             self.table = TableWatch(self.agent.policy, parts.maker, self.agent.config.gamma)
         self.keep_house = Housekeeper()
 
-    def train(self) -> dict[str, Any]:
+    def train(self, logs: Logs) -> dict[str, Any]:
         """Returns the summary."""
-        with self.signals.installed():
+        self.logs = logs
+        with self.signals.installed(), contextlib.closing(self.examiner.engine):
             try:
                 self._run_loop()
                 # Saved before the closing steps, so an extended run equals one that never paused.
                 self._save()
                 return self._conclude()
             except StopNow:
-                if self.intervals.last["checkpoint"] != self.envs.steps:
-                    self._save()
+                self.signals.heeded.set()
+                self._save()
                 message = f"Stopped and saved at step {self.envs.steps:,}."
                 raise Interrupted(
                     f"{message} {self.resume_hint()}", self.signals.received or 0
@@ -105,6 +109,9 @@ class Trainer:
 
     def _do_due_jobs(self) -> None:
         steps, intervals = self.envs.steps, self.intervals
+        if intervals.is_due("average", steps):
+            self.examiner.average.update()
+            intervals.last["average"] = steps
         # The order matters: a signal may cut the evaluation short, and a resume then repeats it.
         if intervals.is_due("video", steps):
             self.logs.add_image(steps, "eval/clip", self.examiner.clip())
@@ -143,27 +150,30 @@ class Trainer:
     def _save(self) -> None:
         self._require_finite_weights()
         steps, device = self.envs.steps, self.parts.engine.device
-        if self.intervals.last["checkpoint"] == steps and steps:
+        if self._saved_at == steps:
             return
         state = {
-            "agent": self.agent.state_dict(),
+            **self.parts.state.take(),
+            "engine": self.parts.engine.state_dict(),
+            "average": self.examiner.average.state_dict(),
             "envs": self.envs.state_dict(),
             "curves": self.curves.state_dict(steps),
             "logs": self.logs.sync(),
             "best": self.examiner.best,
             "last": {**self.intervals.last, "checkpoint": steps},
-            "torch_rng": torch.get_rng_state(),
+            "generators": randomness.states(),
             "cuda_rng": torch.cuda.get_rng_state() if device.type == "cuda" else None,
-            "compiled": self.parts.engine.compiled,
             "seconds": self.clock.seconds(),
         }
         save_checkpoint(self.run, steps, state, self.config.keep_checkpoints)
-        self.intervals.last["checkpoint"] = steps
-        if not self.examiner.best:
+        self.intervals.last["checkpoint"] = self._saved_at = steps
+        if not self.examiner.kept:
             self.examiner.write_policy()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.agent.load_state_dict(state["agent"])
+        with torch.device(self.parts.engine.device):
+            self.parts.state.put_back(state)
+        self.examiner.average.load_state_dict(state["average"])
         if lost := self.envs.restore(state["envs"]):
             self.agent.cut_episodes(lost)
             notify(
@@ -171,24 +181,25 @@ class Trainer:
                 " episode restarts. This run will differ from an unbroken one."
             )
         self.curves.load_state_dict(state["curves"])
-        self.examiner.best, self.intervals.last = state["best"], state["last"]
-        torch.set_rng_state(state["torch_rng"])
+        self.intervals.last, self._saved_at = state["last"], self.envs.steps
+        self.examiner.restore(state["best"], self.envs.steps)
+        self.parts.engine.load_state_dict(state["engine"])
+        randomness.set_states(state["generators"])
         if state["cuda_rng"] is not None and self.parts.engine.device.type == "cuda":
             torch.cuda.set_rng_state(state["cuda_rng"])
         self.clock = Clock(self.envs.steps, state["seconds"])
-        self.examiner.write_policy()
 
     def _conclude(self) -> dict[str, Any]:
         steps, examiner, last = self.envs.steps, self.examiner, self.intervals.last
+        examiner.end_training()
         # Without an earlier evaluation, the last policy has nothing to be compared with.
         point = self._evaluate() if examiner.best and last["eval"] != steps else {}
         self._log(point, with_curves=last["log"] != steps)
-        returns = examiner.final_returns()
-        if returns is not None:
-            self.logs.add_scalars(steps, {"eval/final_return": float(returns.mean())})
+        if scores := examiner.final_scores():
+            self.logs.add_scalars(steps, {"eval/final_return": float(scores.returns.mean())})
         if self.table:
             self.logs.add_image(steps, "values", video.encode_image([self.table.heat_map()], "png"))
-        policy_step = examiner.best["step"] if examiner.best else steps
-        summary = summarize(self.parts, self.clock.seconds(), returns, policy_step)
+        policy_step = examiner.kept["step"] if examiner.kept else steps
+        summary = summarize(self.parts, self.clock.seconds(), scores, policy_step)
         folder.write_summary(self.run, summary)
         return summary

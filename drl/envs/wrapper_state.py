@@ -1,0 +1,83 @@
+"""What wrappers carry from one episode to the next, such as running statistics.
+
+A resume needs it to repeat an episode, and evaluation to show the policy what training showed it.
+"""
+
+import collections
+import contextlib
+import copy
+from typing import Any
+
+import gymnasium as gym
+
+from drl.envs.make import Env, layers
+from drl.state import Unsavable, capture, restored, same
+
+State = dict[str, dict[str, Any]]
+"""By wrapper, then by attribute."""
+
+_STATISTICS = {
+    gym.wrappers.NormalizeObservation: "obs_rms",
+    gym.wrappers.NormalizeReward: "return_rms",
+}
+_LEAVE_OBSERVATIONS = (
+    *(gym.RewardWrapper, gym.ActionWrapper, gym.wrappers.NormalizeReward, gym.wrappers.TimeLimit),
+    gym.wrappers.RecordEpisodeStatistics,
+)
+_GYMNASIUM_OWN = {"env", "_metadata", "_cached_spec", "_saved_kwargs", "_np_random"}
+_LONGEST_LIST = 1000  # Anything longer is a log, and copying it at each episode would add up.
+
+
+class WrapperState:
+    def __init__(self, env: Env) -> None:
+        seen: collections.Counter[str] = collections.Counter()
+        self._wrappers: dict[str, Any] = {}
+        self._outermost: str | None = None
+        """The wrapper that has the last word on observations."""
+        for layer in reversed([*layers(env)][:-1]):
+            name = type(layer).__name__
+            seen[name] += 1
+            key = name if seen[name] == 1 else f"{name} {seen[name]}"
+            if type(layer) in _STATISTICS or not type(layer).__module__.startswith("gymnasium."):
+                self._wrappers[key] = layer
+            if not isinstance(layer, _LEAVE_OBSERVATIONS):
+                self._outermost = key
+        self._initial = self.now()
+
+    def now(self, statistics_only: bool = False) -> State:
+        state: State = {}
+        for key, wrapper in self._wrappers.items():
+            if statistics_only:
+                names = [_STATISTICS[type(wrapper)]] if type(wrapper) in _STATISTICS else []
+            else:
+                names = [name for name in vars(wrapper) if name not in _GYMNASIUM_OWN]
+            for name in names:
+                value = getattr(wrapper, name)
+                if not isinstance(value, list) or len(value) <= _LONGEST_LIST:
+                    with contextlib.suppress(Unsavable):  # A connection, say. Replay will tell.
+                        state.setdefault(key, {})[name] = copy.deepcopy(capture(value, name))
+        return state
+
+    def learnt(self, state: State) -> State:
+        """Without what is still as constructed, which is a setting and may differ elsewhere."""
+        changes = {
+            key: {n: x for n, x in values.items() if not same(x, self._initial.get(key, {}).get(n))}
+            for key, values in state.items()
+        }
+        return {key: values for key, values in changes.items() if values}
+
+    def load(self, state: State, frozen: bool = False) -> None:
+        for key, values in state.items():
+            if (wrapper := self._wrappers.get(key)) is not None:
+                for name, saved in values.items():
+                    vars(wrapper)[name] = restored(vars(wrapper).get(name), saved)
+                if frozen and type(wrapper) in _STATISTICS:
+                    wrapper.update_running_mean = False
+
+    def standardization(self) -> dict[str, Any] | None:
+        """If `NormalizeObservation` comes last, a saved policy can do its work."""
+        wrapper = self._wrappers.get(self._outermost or "")
+        if type(wrapper) is not gym.wrappers.NormalizeObservation:
+            return None
+        spread = (wrapper.obs_rms.var + wrapper.epsilon) ** 0.5
+        return {"wrapper": self._outermost, "mean": wrapper.obs_rms.mean.copy(), "spread": spread}
