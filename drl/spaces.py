@@ -276,7 +276,7 @@ def describe(space: Space[Any]) -> dict[str, Any]:
         return {"MultiBinary": {"n": space.n}}
     assert isinstance(space, spaces.Box)
     low, high = space.low, space.high
-    if low.dtype.kind == "i" and not space.is_bounded():  # Its arrays hold no infinity.
+    if low.dtype in (np.int8, np.int16) and not space.is_bounded():  # Its arrays hold no infinity.
         low = np.where(space.bounded_below, low, -np.inf)
         high = np.where(space.bounded_above, high, np.inf)
     return {"Box": {"low": low, "high": high, "dtype": str(space.dtype)}}

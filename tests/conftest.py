@@ -16,7 +16,6 @@ torch.set_num_threads(1)
 os.environ["PYTHONPATH"] = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")]).rstrip(
     os.pathsep
 )
-os.environ["DRL_CACHE_DIR"] = str(TESTS.parent / ".pytest_cache" / "builds")
 
 
 @pytest.fixture(autouse=True)

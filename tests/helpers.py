@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -21,6 +22,8 @@ from drl.training.assembly import assembled, resolve
 ROOT = Path(__file__).parents[1]
 NEURAL = ["dqn", "reinforce", "actor_critic", "ppo", "sac"]
 TABULAR = ["q_learning", "sarsa", "expected_sarsa", "dyna_q", "options"]
+
+INTERVALS = {"checkpoint_every": 37, "eval_every": 170, "log_every": 20}
 
 _REPLAY = {"hidden": [16], "batch_size": 16, "buffer_size": 150, "learning_starts": 50}
 SMALL = {
@@ -121,6 +124,25 @@ def assert_same_run(a, b):
         assert_identical(last_state(a)[part], last_state(b)[part], part)
     assert_identical(tensor_files.load(a / "policy.pt"), tensor_files.load(b / "policy.pt"))
     assert curves(a) == curves(b)
+
+
+def broken_run(agent, *env, crashes=(20, 60, 250, 260, 470), **rest):
+    """The first crash precedes any checkpoint, and the second resumes within the warm-up."""
+    factory = env[0] if env and callable(env[0]) else None
+    with pytest.raises(Crash):
+        train(agent, *env, callback=crash_at(crashes[0]), run_dir="broken", **rest)
+    for step in crashes[1:]:
+        with pytest.raises(Crash):
+            drl.train(env=factory, resume="broken", callback=crash_at(step))
+    return drl.train(env=factory, resume="broken").dir
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def logged_returns(run):
+    return np.loadtxt(Path(run, "episodes.csv"), delimiter=",", skiprows=1, ndmin=2)[:, 1]
 
 
 class Crash(BaseException):

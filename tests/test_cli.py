@@ -178,3 +178,46 @@ assert "torch" not in sys.modules
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT)
     assert all(f"drl {name} " in output and f"  {name} " in cli("--help") for name in COMMANDS)
     assert "agent.clip=0.2" in cli("train", "agent=ppo", "--help")
+
+
+def test_bare_words_in_an_envs_arguments_mean_what_they_do_in_yaml(cli):
+    words = (
+        "env.kwargs.a=no",
+        "env.kwargs.b=OFF",
+        "env.kwargs.c='no'",
+        "env.kwargs.d={e:[yes,None]}",
+    )
+    kwargs = shown(cli, *words, "env.name=no")["env"]["kwargs"]
+    assert kwargs == {"a": False, "b": False, "c": "no", "d": {"e": [True, None]}}
+
+
+def test_an_id_alone_means_env_gym(cli):
+    assert shown(cli, "env.id=CartPole-v1") == shown(cli, "env=gym", "env.id=CartPole-v1")
+
+
+def test_stop_return_stops_an_agent_that_does_not_evaluate_by_default(cli):
+    cli("train", "agent=q_learning", "env=gridworld", "stop_return=93", "run_dir=run")
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert summary["steps"] < 20_000 and summary["eval_return_mean"] == 93
+
+
+def test_a_config_with_another_extension_is_named(cli):
+    Path("mine/env").mkdir(parents=True)
+    Path("mine/env/cartpole.yml").write_text("id: Acrobot-v1")
+    assert "extension should be .yaml" in cli("train", "config_dir=mine", "env=cartpole", status=2)
+
+
+def test_a_repeated_command_resolves_interpolations_and_notices_an_edited_file(cli, monkeypatch):
+    monkeypatch.setenv("TASK", "7")
+    Path("mine/env").mkdir(parents=True)
+    Path("mine/env/walk.yaml").write_text("id: toy_envs:Walk-v0")
+    words = ["agent=sarsa", "total_steps=80", "resume=auto", "seed=${oc.env:TASK}"]
+    words += ["agent.lr_decay_steps=${total_steps}"]
+    plain = [*words, "env=gridworld", "run_dir=r/${oc.env:TASK}_${env.name}"]
+    own = [*words, "config_dir=mine", "env=walk", "run_dir=own"]
+    for command in (plain, plain, own, own):
+        cli("train", *command)
+    config = yaml.safe_load(Path("r/7_gridworld/config.yaml").read_text())
+    assert (config["seed"], config["agent"]["lr_decay_steps"]) == (7, 80)
+    Path("mine/env/walk.yaml").write_text("id: toy_envs:Walk-v0\nkwargs: {after: 3}")
+    assert "env.kwargs.after cannot change" in cli("train", *own, status=2)

@@ -10,7 +10,7 @@ from toy_envs import AnySpaces
 
 import drl
 from drl.envs.course.shaping import GoalDistance
-from drl.errors import ConfigError, RunError
+from drl.errors import ConfigError
 from drl.tabular.model import Model
 
 
@@ -87,9 +87,9 @@ def test_impossible_problems_are_refused(cli, words, expected):
 def test_a_huge_table_and_a_stray_observation_are_refused():
     with pytest.raises(ConfigError, match=r"table of 1,000,000,000,000 states needs .* GB"):
         train("q_learning", lambda: AnySpaces(spaces.MultiDiscrete([1000] * 4), spaces.Discrete(2)))
-    shifted = gym.wrappers.TransformObservation(gym.make("drl/MarsRover-v0"), lambda s: s - 4, None)
-    with pytest.raises(RunError, match="outside Discrete"):
-        train("q_learning", lambda: shifted)
+    shift = gym.wrappers.TransformObservation
+    with pytest.raises(ConfigError, match=r"-1 is out of range, so it does not fit Discrete"):
+        train("q_learning", lambda: shift(gym.make("drl/MarsRover-v0"), lambda s: s - 4, None))
 
 
 @pytest.mark.parametrize("agent", TABULAR)

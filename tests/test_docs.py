@@ -21,8 +21,7 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_print_what_is_shown(page, capsys, monkeypatch):
-    # Each new shape would take a build. The page on writing an agent shows that one works.
-    quick = {"device": "cpu", "compile": page.name == "your-agent.md"}
+    quick = {"device": "cpu"}
     monkeypatch.setattr(api, "compose", lambda given: compose.compose({**given, **quick}))
     for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if named := re.match(r"# (\S+\.(py|yaml))\n", text):

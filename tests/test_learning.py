@@ -172,7 +172,9 @@ def test_intervals_count_steps_whatever_the_number_of_envs(agent):
 def test_parallel_and_serial_evaluation_agree():
     with live("dqn", "cartpole") as parts:
         greedy = parts.engine.inference(parts.agent.policy.greedy)
-        play = functools.partial(play_episodes, parts.agent.policy, greedy, Task(parts.maker), range(20))
+        play = functools.partial(
+            play_episodes, parts.agent.policy, greedy, Task(parts.maker), range(20)
+        )
         assert play(width=1)[0].tolist() == play(width=7)[0].tolist()
         assert len(set(play()[0])) > 1
 

@@ -11,12 +11,14 @@ import torch
 import toy_envs
 import yaml
 from helpers import (
+    INTERVALS,
     NEURAL,
     TABULAR,
     Crash,
     arguments,
     assert_identical,
     assert_same_run,
+    broken_run,
     crash_at,
     curves,
     last_state,
@@ -31,18 +33,6 @@ from drl.compose import config_loader
 from drl.errors import ConfigError, RunError
 from drl.run.checkpoints import list_checkpoints
 
-INTERVALS = {"checkpoint_every": 37, "eval_every": 170, "log_every": 20}
-
-
-def broken_run(agent, *env, crashes=(20, 60, 250, 260, 470), **rest):
-    """The first crash precedes any checkpoint, and the second resumes within the warm-up."""
-    with pytest.raises(Crash):
-        train(agent, *env, callback=crash_at(crashes[0]), run_dir="broken", **rest)
-    for step in crashes[1:]:
-        with pytest.raises(Crash):
-            drl.train(resume="broken", callback=crash_at(step))
-    return drl.train(resume="broken").dir
-
 
 @pytest.mark.parametrize(
     ("agent", "options"),
@@ -52,7 +42,8 @@ def broken_run(agent, *env, crashes=(20, 60, 250, 260, 470), **rest):
         ("dqn", {"tuning": {"prioritized": True, "epsilon_per": "episode", "target_every": 7}}),
         ("sarsa", {"tuning": {"exploration": "thompson"}}),
         ("options", {"tuning": {"exploration": "ucb"}}),
-        ("ppo", {"workers": 2}),
+        ("ppo", {"workers": 2, "average_steps": 100}),
+        ("dqn", {"num_envs": 1, "env.exclusive": True, "video_every": 400}),
         ("sac", {"workers": 3, "num_envs": 5}),
     ],
     ids=str,

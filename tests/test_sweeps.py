@@ -1,16 +1,20 @@
 import contextlib
 import functools
 import ipaddress
+import signal
 import threading
 from pathlib import Path
 
 import psutil
 import pytest
 import yaml
-from helpers import Crash, arguments, assert_same_run, settings, train
+from helpers import Crash, arguments, assert_same_run, launch, settings, train, wait_until
 
 import drl
+from drl.cli.arguments import parse_arguments
 from drl.run import folder
+from drl.run.checkpoints import list_checkpoints
+from drl.sweeps.launchers import Launcher
 from drl.training.trainer import Trainer
 
 QUICK = settings("q_learning")
@@ -130,3 +134,86 @@ def test_a_search_resumes_confirms_on_fresh_seeds_and_writes_a_usable_config(cli
     assert tuned["agent"] == folder.read_config(next(Path("study").glob("confirm*/seed*")))["agent"]
     assert "other settings" in cli("tune", *words, "agent.epsilon_end=0.3", status=2)
     assert "agent.gamma=2" in cli("tune", *words[:2], "agent.gamma=interval(0.5,2.0)", status=2)
+
+
+def test_a_search_takes_integers_survives_a_torn_journal_and_keeps_a_users_file(cli):
+    mine = Path("configs/tuned/q_learning/mars_rover.yaml")
+    mine.parent.mkdir(parents=True)
+    mine.write_text("seed: 3")
+    words = ["agent=q_learning", "env=mars_rover", "total_steps=80", "run_dir=.", "seeds=1"]
+    words += ["agent.epsilon_duration=interval(100,500)", "confirm_seeds=1"]
+    cli("tune", *words, "trials=1")
+    with Path("study.log").open("a") as journal:
+        journal.write('{"op_code": 4, "wor')
+    assert "configs_2/tuned" in cli("tune", *words, "trials=2")
+    assert mine.read_text() == "seed: 3" and Path("trial_1").exists()
+    written = yaml.safe_load(Path("configs_2", *mine.parts[1:]).read_text())
+    assert isinstance(written["agent"]["epsilon_duration"], int)
+
+
+def signal_the_job(*numbers):
+    """Once it trains, send each signal to the process that holds the first job's folder."""
+
+    def send():
+        for count, number in enumerate(numbers, 1):
+            wait_until(
+                lambda count=count: len(list(Path("sweep/seed=1").glob("events.*"))) == count
+            )
+            table = Path("sweep/seed=1/episodes.csv")
+            wait_until(table.exists)
+            size = table.stat().st_size
+            wait_until(lambda table=table, size=size: table.stat().st_size > size)
+            for process in psutil.Process().children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    if any("seed=1/episodes" in file.path for file in process.open_files()):
+                        process.send_signal(number)
+
+    thread = threading.Thread(target=send)
+    thread.start()
+    return thread
+
+
+SLOW = settings("q_learning", kwargs={"delay": 0.004}, run_dir="sweep")
+
+
+def test_a_submitit_job_saves_at_its_signals_is_requeued_and_finishes():
+    sender = signal_the_job(signal.SIGTERM, signal.SIGUSR2)
+    (outcome,) = drl.sweep({"seed": [1]}, {**SLOW, "hydra/launcher": "submitit_local"})
+    sender.join()
+    assert_same_run(outcome.dir, train("q_learning", seed=1).dir)
+    assert len(list_checkpoints(outcome.dir)) == 3
+    assert "Requeued" in "".join(path.read_text() for path in Path("sweep").rglob("*.out"))
+
+
+def test_a_terminated_joblib_worker_is_named_and_its_job_resumes():
+    options = {**SLOW, "hydra/launcher": "joblib", "hydra.launcher.n_jobs": 2}
+    sender = signal_the_job(signal.SIGTERM)
+    stopped, other = drl.sweep({"seed": [1, 2]}, options)
+    sender.join()
+    assert "Stopped and saved" in stopped.error and not other.error
+    resumed, _ = drl.sweep({"seed": [1, 2]}, options)
+    assert_same_run(resumed.dir, train("q_learning", seed=1).dir)
+
+
+def test_a_launchers_own_settings_are_passed_on_as_typed():
+    words = ["hydra/launcher=submitit_slurm", "+Hydra.Launcher.additional_parameters.Gres=a"]
+    launcher = Launcher(parse_arguments(words))._config.hydra.launcher
+    assert launcher.additional_parameters == {"Gres": "a"} and launcher.max_num_timeout > 0
+    words = ["hydra/launcher=ray", "+hydra.launcher.ray.init.runtime_env.env_vars.MUJOCO_GL=egl"]
+    init = Launcher(parse_arguments(words))._config.hydra.launcher.ray.init
+    assert init.runtime_env.env_vars == {"MUJOCO_GL": "egl"}
+
+
+def test_a_sweep_joins_a_running_ray():
+    # drl's own way to start one keeps it on loopback, with nothing probing the network.
+    with Launcher({"hydra/launcher": "ray"})._ray_kept_local():
+        import ray
+
+        started = ray.init("local", include_dashboard=False, num_cpus=1, object_store_memory=8e7)
+        address = started.address_info["gcs_address"]
+        assert ipaddress.ip_address(address.rpartition(":")[0]).is_loopback
+        words = "-m", *arguments(QUICK), "seed=2", "run_dir=sweep", "hydra/launcher=ray"
+        with launch(*words, f"hydra.launcher.ray.init.address='{address}'") as process:
+            output = process.communicate()[0]
+    assert process.returncode == 0, output
+    assert_same_run("sweep/run", train("q_learning", seed=2).dir)

@@ -2,10 +2,15 @@
 
 import multiprocessing
 import os
+import random
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import spaces
 
 UNIT = spaces.Box(-1, 1, (1,))
@@ -176,3 +181,136 @@ gym.register("Counter-v0", Counter)
 gym.register("Match-v0", Match)
 gym.register("Walk-v0", Walk, max_episode_steps=23)
 gym.register("WalkWithState-v0", WalkWithState, max_episode_steps=23)
+
+
+class Cue(gym.Env):
+    """Shows a bit and pays 1 for repeating it, ten times."""
+
+    def __init__(self, form="vector", source="own"):
+        self.form, self.source, self.action_space = form, source, spaces.Discrete(2)
+        self.observation_space = {
+            "vector": spaces.Box(0, 200, (1,)),
+            "board": spaces.Box(0, 1, (10, 10, 1), np.uint8),
+        }[form]
+
+    def show(self):
+        self.bit = int(
+            draw_bit(self.source) if self.source != "own" else self.np_random.integers(2)
+        )
+        if self.form == "vector":
+            return np.float32([100 + self.bit])
+        board = np.zeros((10, 10, 1), np.uint8)
+        board[3:6, 3:6] = self.bit
+        return board
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left, source, self.source = 10, self.source, "own"  # Only steps draw globally.
+        first, self.source = self.show(), source
+        return first, {}
+
+    def step(self, action):
+        self.left, reward = self.left - 1, float(action == self.bit)
+        return self.show(), reward, self.left == 0, False, {}
+
+
+def draw_bit(source):
+    return (
+        np.random.randint(2)
+        if source == "numpy"
+        else random.random() < 0.5
+        if source == "random"
+        else torch.randint(2, ())
+    )
+
+
+class Centre(gym.ObservationWrapper):
+    """Subtracts a slowly moving mean."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.mean = 90.0
+
+    def observation(self, observation):
+        self.mean += 0.02 * (float(observation[0]) - self.mean)
+        return observation - np.float32(self.mean)
+
+
+class Lives(gym.Env):
+    """A game of three lives, each of four steps that pay 1."""
+
+    observation_space, action_space = spaces.Discrete(13), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return self.time, 1.0, self.time == 12, False, {}
+
+
+class EpisodicLife(gym.Wrapper):
+    over = True
+
+    def reset(self, **kwargs):
+        return self.env.reset(**kwargs) if self.over else (self.env.step(0)[0], {})
+
+    def step(self, action):
+        observation, reward, self.over, _, info = self.env.step(action)
+        return observation, reward, self.env.unwrapped.time % 4 == 0, False, info
+
+
+class Single(Walk):
+    """Only one can be open."""
+
+    open = False
+
+    def __init__(self, **kwargs):
+        assert not Single.open, "two are open"
+        Single.open = True
+        super().__init__(**kwargs)
+
+    def close(self):
+        Single.open = False
+
+
+class Scripted(gym.Env):
+    """Its third step returns what it is told to."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, space, third, length=5):
+        self.observation_space, self.third, self.length = space, third, length
+        space.seed(0)
+        self.usual = space.sample()
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return self.usual, {}
+
+    def step(self, action):
+        self.time += 1
+        usual = self.usual, -1.0, self.time == self.length, False, {}
+        return self.third(*usual) if self.time == 3 else usual
+
+
+class Heavy(Walk):
+    """Uses torch's threads, and keeps a process of its own."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        if multiprocessing.parent_process():
+            self.child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+            Path(f"child{self.child.pid}").touch()
+
+    def step(self, action):
+        torch.ones(2**17).sum()
+        return super().step(action)
+
+
+gym.register("Cue-v0", Cue)
+gym.register("Lives-v0", Lives)
+gym.register("Single-v0", Single, max_episode_steps=23)
+gym.register("Heavy-v0", Heavy, max_episode_steps=23)

@@ -70,7 +70,9 @@ class TableAgent(Agent):
         _, actions, rewards, successors, terminated, truncated = transition
         ends = terminated.tolist(), truncated.tolist()
         columns = self._acted_from, actions.tolist(), rewards.tolist()
-        for step in zip(range(len(actions)), *columns, self._states(successors), *ends, strict=True):
+        for step in zip(
+            range(len(actions)), *columns, self._states(successors), *ends, strict=True
+        ):
             self.learn(*step)
         self.steps += len(actions)
         self.episodes += int(np.count_nonzero(terminated | truncated))

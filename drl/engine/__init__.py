@@ -25,7 +25,7 @@ from drl.engine.trace import Trace
 from drl.errors import ConfigError
 
 Outputs = dict[str, Tensor]
-_SPINS_BETWEEN_KERNELS = 500_000
+_SPINS_BETWEEN_KERNELS = 3_000_000
 
 
 class Engine:

@@ -28,14 +28,11 @@ class Overlap(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.queueing = False
-        self._queue: list[tuple[Frame, list[np.ndarray]]] = []
+        self.queue: list[tuple[Frame, list[np.ndarray]]] = []
         self._plans: dict[tuple[Frame, ...], Plan] = {}
         self._helper: Helper | None = None
         self._started = False
         self._has_spare_core = usable_cores() > 1
-
-    def __len__(self) -> int:
-        return len(self._queue)
 
     def begin(self, work: Callable[[], None], worthwhile: bool) -> "Running":
         if not (worthwhile and self._has_spare_core):
@@ -47,7 +44,7 @@ class Overlap(TorchFunctionMode):
                 work()
         finally:
             self.queueing = False
-        if self._queue:
+        if self.queue:
             self._helper = self._helper or Helper(_SPINS)
             self._helper.start(self._plan())
             self._started = True
@@ -65,24 +62,24 @@ class Overlap(TorchFunctionMode):
 
     def add(self, frame: Frame, outputs: list[np.ndarray]) -> None:
         """`outputs` are filled once it has run."""
-        self._queue.append((frame, outputs))
-        if len(self._queue) == _MOST_QUEUED:
+        self.queue.append((frame, outputs))
+        if len(self.queue) == _MOST_QUEUED:
             self.finish()
 
     def finish(self) -> None:
-        if not self._queue:
+        if not self.queue:
             return
         started, self._started = self._started, False
         try:
             self._helper.finish() if self._helper and started else self._plan()()
-            for frame, outputs in self._queue:
+            for frame, outputs in self.queue:
                 for output, value in zip(outputs, frame.outputs, strict=True):
                     output[...] = value
         finally:
-            self._queue.clear()
+            self.queue.clear()
 
     def _plan(self) -> Plan:
-        frames = tuple(frame for frame, _ in self._queue)
+        frames = tuple(frame for frame, _ in self.queue)
         if frames not in self._plans:
             if len(self._plans) == _MOST_QUEUED:
                 self._plans.clear()

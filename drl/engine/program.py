@@ -102,10 +102,12 @@ class Frame:
     ) -> None:
         self.arguments, self.outputs, self.stretches = arguments, outputs, stretches
         self._memory = memory
+        self.run = stretches[0] if len(stretches) == 1 else functools.partial(_in_turn, stretches)
 
-    def run(self) -> None:
-        for stretch in self.stretches:
-            stretch()
+
+def _in_turn(stretches: list[Callable[[], None]]) -> None:
+    for stretch in stretches:
+        stretch()
 
 
 def _as_kernel(step: schedule.Step, machine: Machine, threaded: bool) -> Kernel | Call:

@@ -14,6 +14,7 @@ from drl.engine.program import Program
 from drl.garbage import collection_paused
 
 Runner = Callable[[Sequence[ArrayLike]], Any]
+_copy = np.ndarray.copy
 
 
 def as_tensors(
@@ -33,8 +34,10 @@ def as_arrays(output: Any) -> Any:
 
 
 def _fill(arrays: Sequence[np.ndarray], values: Sequence[ArrayLike]) -> None:
-    for array, value in zip(arrays, values, strict=True):
-        array[...] = value
+    if len(values) != len(arrays):
+        raise TypeError(f"{len(values)} arguments were given, for {len(arrays)} examples")
+    for position, array in enumerate(arrays):
+        array[...] = values[position]
 
 
 def _assembler(output: Any) -> Callable[[list[Any]], Any]:
@@ -43,7 +46,7 @@ def _assembler(output: Any) -> Callable[[list[Any]], Any]:
         return lambda values: values[0]
     if type(output) is dict and all(isinstance(value, Tensor) for value in output.values()):
         keys = list(output)
-        return lambda values: dict(zip(keys, values, strict=True))
+        return lambda values: dict(zip(keys, values))  # noqa: B905
     leaves, structure = tree_flatten(output)
     fixed = [() if isinstance(leaf, Tensor) else (leaf,) for leaf in leaves]
     return lambda values: tree_unflatten([f[0] if f else values.pop(0) for f in fixed], structure)
@@ -51,11 +54,12 @@ def _assembler(output: Any) -> Callable[[list[Any]], Any]:
 
 def native_inference(program: Program, output: Any) -> Runner:
     frame, assemble = program.frame(), _assembler(output)
+    only = frame.outputs[0] if isinstance(output, Tensor) else None
 
     def run(values: Sequence[ArrayLike]) -> Any:
         _fill(frame.arguments, values)
         frame.run()
-        return assemble([array.copy() for array in frame.outputs])
+        return assemble([*map(_copy, frame.outputs)]) if only is None else only.copy()
 
     return run
 
@@ -64,18 +68,17 @@ def native_update(program: Program, output: Any, overlap: Overlap) -> Runner:
     frames, assemble = [program.frame()], _assembler(output)
 
     def run(values: Sequence[ArrayLike]) -> Any:
-        queued = overlap.queueing and program.is_native
-        if not queued:
+        if overlap.queueing and program.is_native:
+            while len(frames) <= len(overlap.queue):  # Each queued call needs its own arguments.
+                frames.append(program.frame())
+            frame = frames[len(overlap.queue)]
+            _fill(frame.arguments, values)
+            overlap.add(frame, outputs := [*map(_copy, frame.outputs)])
+        else:
             overlap.finish()
-        while len(frames) <= len(overlap):  # Each call in the queue needs its own arguments.
-            frames.append(program.frame())
-        frame = frames[len(overlap)]
-        _fill(frame.arguments, values)
-        if not queued:
-            frame.run()
-        outputs = [array.copy() for array in frame.outputs]
-        if queued:
-            overlap.add(frame, outputs)
+            _fill(frames[0].arguments, values)
+            frames[0].run()
+            outputs = [*map(_copy, frames[0].outputs)]
         return assemble([*map(torch.from_numpy, outputs)])
 
     return run
@@ -99,7 +102,11 @@ def cuda_graph(
     )
     arrays, graph = [mirror.numpy() for mirror in mirrors], torch.cuda.CUDAGraph()
     # Freeing another graph would abort the capture, and a failed one leaves its own stream set.
-    with collection_paused(), torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+    with (
+        collection_paused(),
+        torch.cuda.stream(torch.cuda.current_stream()),
+        torch.cuda.graph(graph),
+    ):
         output = function(*arguments)
 
     def run(values: Sequence[ArrayLike]) -> Any:

@@ -194,16 +194,19 @@ def _dismiss(desk: np.ndarray, thread: threading.Thread) -> None:
 
 class Plan:
     def __init__(self, steps: Iterable[Sequence[int]], helpers: Sequence[Helper] = ()) -> None:
-        self._helpers, self._run = helpers, entries().run_plan
+        self._helpers = helpers
         self._desks = np.array([0, *(helper.address for helper in helpers)], np.int64)
         numbers = [number for step in steps for number in step]
         self._array = np.array([self._desks.ctypes.data, *numbers, 0], np.int64)
         self.address = self._array.ctypes.data
-        self.step = address_of(self._run), self.address, 1
+        # With its arguments converted in advance, a call through ctypes takes a third of the time.
+        bare = ctypes.CFUNCTYPE(ctypes.c_int)(address_of(entries().run_plan))
+        self._run = functools.partial(bare, ctypes.c_void_p.from_param(self.address))
+        self.step = address_of(bare), self.address, 1
         """This plan, as a step of another."""
 
     def __call__(self) -> None:
-        if self._run(self.address, 0, 1):
+        if self._run():
             raise _index_error()
 
 

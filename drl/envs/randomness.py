@@ -1,9 +1,10 @@
 """Envs that draw from the global generators of NumPy, `random` or torch get streams of their own."""
 
 import contextlib
-import functools
+import dis
 import pickle
 import random
+import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -31,7 +32,7 @@ _GLOBALS = {
     "random": _Global(random.getstate, random.setstate, random.seed),
     "torch": _Global(torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed),
 }
-_TORCH_DRAWS = {"normal", "normal_", "uniform_", "bernoulli", "multinomial", "sample", "rsample"}
+_TORCH_DRAWS = re.compile("rand|normal$|bernoulli|multinomial|poisson|distributions|manual_seed")
 
 
 def states() -> dict[str, Any]:
@@ -106,27 +107,18 @@ def mentioned_by(objects: Iterable[Any]) -> set[str]:
         owner = getattr(value, "__self__", None) if callable(value) else None
         if value is random or owner is random._inst:  # type: ignore[attr-defined]
             found.add("random")
-        elif value is np.random or owner is np.random.mtrand._rand:
+        elif value is np.random or value is np.random.seed or owner is np.random.mtrand._rand:
             found.add("numpy")
         elif isinstance(value, types.FunctionType) and _is_users(value.__module__, homes):
-            names, scope = _names(value.__code__), value.__globals__
-            cells = [c.cell_contents for c in value.__closure__ or () if c != types.CellType()]
-            used = [*cells, *(scope[name] for name in names if name in scope)]
-            modules = [x for x in used if isinstance(x, types.ModuleType)]
-            modules += [
-                sys.modules[name] for name in names if name in sys.modules and "." not in name
-            ]
-            waiting += [
-                *used,
-                *(vars(m)[name] for m in modules for name in names if name in vars(m)),
-            ]
-            found |= {"numpy"} if "rvs" in names else set()  # SciPy's distributions.
-            draws = any(name.startswith("rand") or name in _TORCH_DRAWS for name in names)
-            found |= (
-                {"torch"}
-                if draws and any(m.__name__.startswith("torch") for m in modules)
-                else set()
-            )
+            cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+            enclosed = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+            for root, names in _dotted_names(value.__code__, value.__globals__ | enclosed):
+                found |= {"numpy"} if "rvs" in names else set()  # SciPy's distributions.
+                if root is torch and any(map(_TORCH_DRAWS.match, names)):
+                    found.add("torch")
+                while names and isinstance(root, types.ModuleType):
+                    root = getattr(root, names.pop(0), None)
+                waiting.append(root)
         elif isinstance(value, type):
             own = (base for base in value.__mro__ if _is_users(base.__module__, homes))
             waiting += [getattr(x, "__func__", x) for base in own for x in vars(base).values()]
@@ -137,10 +129,25 @@ def mentioned_by(objects: Iterable[Any]) -> set[str]:
     return found
 
 
-@functools.cache
-def _names(code: types.CodeType) -> frozenset[str]:
-    nested = (_names(inner) for inner in code.co_consts if isinstance(inner, types.CodeType))
-    return frozenset(code.co_names).union(*nested)
+def _dotted_names(code: types.CodeType, scope: dict[str, Any]) -> list[tuple[Any, list[str]]]:
+    """Each `a.b.c` in the code, as what `a` is, if that is known, and the names that follow."""
+    found: list[tuple[Any, list[str]]] = [(None, [])]
+    imported = None
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            found[-1][1].append(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            imported = sys.modules.get(step.argval)
+        elif step.opname == "IMPORT_FROM":
+            imported = getattr(imported, step.argval, imported)
+        elif imported and step.opname.startswith("STORE_"):
+            scope, imported = {**scope, step.argval: imported}, None
+        elif isinstance(step.argval, types.CodeType):
+            found += _dotted_names(step.argval, scope)
+        else:
+            is_name = step.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST"))
+            found.append((scope.get(step.argval) if is_name else None, []))
+    return found
 
 
 def _is_users(module: str | None, homes: set[str]) -> bool:

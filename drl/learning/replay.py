@@ -47,7 +47,8 @@ class Replay(Stateful):
         self._lookahead = torch.arange(n_step)[:, None] * num_envs
 
     def __len__(self) -> int:
-        return max(0, len(self.buffer) - (self._n_step - 1) * self.buffer.num_envs)
+        buffer = self.buffer
+        return max(0, min(buffer.added, buffer.length) - self._n_step + 1) * buffer.num_envs
 
     def add(self, transition: Transition) -> None:
         self.buffer.add(transition)
@@ -57,7 +58,8 @@ class Replay(Stateful):
         buffer.upload()
         oldest = max(0, buffer.added - buffer.length) * buffer.num_envs
         # Scaling floats takes a fifth of the time of `rng.integers`.
-        return ((rng.random(count) * len(self)).astype(np.int64) + oldest) % buffer.capacity
+        ages = (rng.random(count) * len(self)).astype(np.int64)
+        return (ages + oldest) % buffer.capacity if oldest else ages
 
     def experience(self, indices: Tensor, gamma: float) -> Experience:
         stored = self.buffer.tensors

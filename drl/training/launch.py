@@ -121,6 +121,13 @@ def _train(
         if parts.config.progress:
             where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
             notify(f"{where} ({parts.engine.device.type})")
+            for part in parts.envs.observation_codec.parts:
+                if part.kind == "image":
+                    notify(
+                        f"Reading images of {part.shape} with channels"
+                        f" {'last' if part.channels_last else 'first'}, divided by {part.divisor:g}."
+                        " env.images sets this."
+                    )
         try:
             summary = trainer.train(logs)
         except Exception as error:
