@@ -162,6 +162,8 @@ def test_reductions(name, seed):
     axes = [axis - x.ndim for axis in range(x.ndim) if draws.choice([True, False])] or [0]
     dim, keep = axes[0] if name == "argmax" else axes, draws.choice([True, False])
     check(lambda: getattr(x, name)(dim, keepdim=keep), atol=2e-3)
+    if name == "mean":
+        check(lambda: torch.linalg.vector_norm(x), rtol=1e-4)
     if name != "argmax":
         check(lambda: getattr(x, name)(), atol=2e-2)
 
@@ -224,15 +226,15 @@ WIDE = host()._replace(features="+avx512f")  # Sixteen. LLVM splits them where t
 @given(seeds)
 def test_products_and_threads_change_no_bit(machine, seed):
     draws = Draws(seed)
-    m, k, n = (draws.choice([1, 2, 7, 16, 48, 97, 300]) for _ in range(3))
-    stack, special = draws.choice([1, 2, 3]), k < 10
+    m, k, n = (draws.choice([1, 2, 7, 48, 97, 130, 300]) for _ in range(3))
+    stack, special = draws.choice([1, 2, 3]), draws.choice([True, False])
     a, b = draws.tensor([stack, m, k], special=False), draws.tensor([stack, k, n], special=special)
     b.masked_fill_(b == 3e38, 7)
     bias = draws.tensor([m, n], broadcast=True, special=False)
 
     def function():
         ends = a[0] @ b[0], torch.addmm(bias, a[0], b[0]).relu().sum(0)
-        return a @ b, torch.baddbmm(bias, a, b), *ends
+        return a @ b, a.relu() @ b, (a - 9).relu() @ b, torch.baddbmm(bias, a, b), *ends
 
     alone = check(function, atol=2e-3, machine=machine)
     shared = check(function, atol=2e-3, machine=machine, helpers=[Helper(99), Helper(99)])
@@ -269,6 +271,17 @@ def test_fusion_keeps_the_order_of_reads_and_writes_through_overlapping_views(mo
         return memory, views[3], views[5]
 
     check(function, rtol=1e-4, atol=1e-3)
+
+
+def test_a_product_that_is_joined_to_others_can_still_be_read_and_changed():
+    a = torch.arange(12.0).view(3, 4)
+
+    def function():
+        kept, changed, later = a @ a.T, (a @ a.T).add_(1), a @ a.T
+        joined = torch.cat([kept.flatten(), changed.flatten(), kept.flatten(), later.flatten()])
+        return joined.mul_(2), kept + 1, later.add_(3)
+
+    check(function)
 
 
 def test_other_operators_run_as_aten_calls_between_kernels():

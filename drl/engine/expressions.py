@@ -139,6 +139,9 @@ class Product:
     left: View
     right: View
     row_axes: int = 1
+    skipped: View | None = None
+    """If many entries of `left` are 0: a scalar 0, or NaN if `right` is not finite. The entries
+    that equal it add nothing."""
 
     @property
     def work(self) -> int:

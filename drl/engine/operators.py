@@ -110,14 +110,22 @@ class Lowering:
         self.statements: list[Statement] = []
         self.temporaries: list[Tensor] = []
         self.constants: list[Tensor] = []
+        self._untouched: dict[int, Product] = {}
+        """By storage, the products whose results nothing has changed since."""
+        self._half_zero: set[int] = set()
+        """Storages that a ReLU or its gradient wrote. A wrong guess costs only time."""
 
     def add(self, call: Call) -> None:
         count, name = len(self.statements), call.operator.overloadpacket.__name__.rstrip("_")
         tensors = tensors_in((call.args, call.kwargs, call.results))
+        for tensor in call.written:
+            self._untouched.pop(storage_of(tensor), None)
         try:
             if call.operator.namespace != "aten" or not all(
                 x.dtype in DTYPES and x.numel() for x in tensors
             ):
+                raise _NoRule
+            if name != "copy" and _mixes_dtypes_in_place(call):
                 raise _NoRule
             if name.startswith("_foreach_") and call.written:
                 for i, target in enumerate(call.args[0]):
@@ -126,10 +134,11 @@ class Lowering:
             else:
                 several = len(call.results) != 1
                 self._lower(
-                    name, call.results if several else call.results[0], *call_operands(call)
+                    name, call.results if several else call.results[0], call.args, call.kwargs
                 )
         except _NoRule:
             self.statements[count:] = [call]
+            self._untouched.clear()
 
     def _lower(self, name: str, out: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         if name in POINTWISE:
@@ -139,6 +148,8 @@ class Lowering:
             values = [None if x is None else self.value(x, dtype) for x in args]
             named = {key: self.value(x, dtype) for key, x in kwargs.items()}
             self.assign(out, _bound(POINTWISE[name], *values, **named))
+            if name in ("relu", "threshold_backward"):
+                self._half_zero.add(storage_of(out))
         elif name in COMPARISONS:
             dtype = torch.result_type(*args)
             self.assign(out, COMPARISONS[name](*(self.value(x, dtype) for x in args)))
@@ -204,6 +215,13 @@ class Lowering:
         total = self.reduce("sum", load(x).to(out.dtype), x, dim)
         self._store_reduced(out, total, x.numel() // out.numel())
 
+    def aten_linalg_vector_norm(self, out: Tensor, x: Tensor, order: float = 2) -> None:
+        if order != 2:
+            raise _NoRule
+        self.assign(
+            out.view([1] * x.ndim), self.reduce("sum", load(x) * load(x), x, None).apply("sqrt")
+        )
+
     def aten_amax(self, out: Tensor, x: Tensor, dim: Any = None, keepdim: bool = False) -> None:
         self._store_reduced(out, self.reduce("max", load(x), x, dim))
 
@@ -260,7 +278,24 @@ class Lowering:
     def aten_cat(self, out: Tensor, parts: Sequence[Tensor], dim: int = 0) -> None:
         pieces = out.split([part.shape[dim] for part in parts], dim)
         for piece, part in zip(pieces, parts, strict=True):
-            self.assign(piece, load(part))
+            if not self._redirected(part, piece):
+                self.assign(piece, load(part))
+
+    def _redirected(self, part: Tensor, piece: Tensor) -> bool:
+        """Let the product that made `part` write to `piece`, as a layer's gradient into the flat one.
+
+        `part` is then copied from there, which is dropped later unless something reads it.
+        """
+        product = self._untouched.pop(storage_of(part), None)
+        dense = part.is_contiguous() and piece.is_contiguous() and part.dtype == piece.dtype
+        if not (product and dense and part.numel() == math.prod(product.target.shape)):
+            return False
+        product.target = product.target._replace(
+            storage=storage_of(piece), address=piece.data_ptr()
+        )
+        back = Assignment(tuple(part.shape), View.of(part), load(piece))
+        self.statements.insert(self.statements.index(product) + 1, back)
+        return True
 
     def aten_stack(self, out: Tensor, parts: Sequence[Tensor], dim: int = 0) -> None:
         self.aten_cat(out, [part.unsqueeze(dim) for part in parts], dim)
@@ -309,7 +344,11 @@ class Lowering:
             raise _NoRule
         out = self.temporary((*left.shape[:2], right.shape[2])) if out is None else out
         rows = out.view(len(out), -1, out.shape[-1])
-        self.statements.append(Product(*map(View.of, (rows, left, right)), out.ndim - 2))
+        product = Product(View.of(rows), View.of(left), View.of(right), out.ndim - 2)
+        if storage_of(left) in self._half_zero and rows.shape[1] >= 64 and rows.shape[2] >= 128:
+            product.skipped = self.reduce("sum", load(right) * 0, right, None).operands[0]
+        self.statements.append(product)
+        self._untouched[storage_of(out)] = product
         return out
 
     def aten_bmm(self, out: Tensor, left: Tensor, right: Tensor) -> None:
@@ -361,6 +400,8 @@ class Lowering:
         patches, stride, padding = self._patches(images, filters, layout), layout[0], layout[1]
         rows = self.temporary((*patches.shape[:3], len(filters)), filters.dtype)
         rows = self.assign(rows, load(gradient.movedim(1, 3))).flatten(0, 2)
+        if storage_of(gradient) in self._half_zero:
+            self._half_zero.add(storage_of(rows))
         if wanted[0]:  # Each patch's gradient is added to where the patch came from.
             matrix = filters.movedim(1, 3)
             matrix = self.assign(self.temporary(matrix.shape), load(matrix))
@@ -384,12 +425,9 @@ def _windows(images: Tensor, filters: Tensor, stride: Sequence[int]) -> Tensor:
     return images.unfold(2, height, stride[0]).unfold(3, width, stride[-1]).movedim(1, 3)
 
 
-def call_operands(call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """In place, ATen computes in the operands' common dtype, and the rules in the result's."""
-    if call.written and len({x.dtype for x in tensors_in(call.args) if x.dtype != torch.bool}) > 1:
-        if call.operator.overloadpacket.__name__.rstrip("_") in POINTWISE:
-            raise _NoRule
-    return call.args, call.kwargs
+def _mixes_dtypes_in_place(call: Call) -> bool:
+    """ATen then computes in the operands' common dtype, and the rules would in the result's."""
+    return bool(call.written) and len({x.dtype for x in tensors_in(call.args)} - {torch.bool}) > 1
 
 
 def _bound(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -16,12 +16,12 @@ from drl.engine.expressions import Loop, Product, View
 from drl.engine.kernel import Kernel, Machine, addresses, host
 from drl.engine.loops import LoopKernel
 from drl.engine.operators import Lowering
-from drl.engine.products import ProductKernel
+from drl.engine.products import SCRATCH_BYTES, ProductKernel, SparseProductKernel
 from drl.engine.threads import Helper, Plan
 from drl.engine.trace import Call, Trace, storage_of, tensors_in
 
 # Below these, handing a part to another thread costs more than it saves.
-_SHARED_PRODUCT, _SHARED_LOOP = 2**20, 2**14
+_SHARED_PRODUCT, _SHARED_LOOP = 2**16, 2**14
 
 
 class Program:
@@ -45,6 +45,7 @@ class Program:
         self.steps = [_as_kernel(step, machine or host(), bool(helpers)) for step in steps]
         offsets, size = schedule.arena_offsets([*map(_storages, self.steps)], sizes)
         arena = torch.zeros(size, dtype=torch.uint8, device="cpu")
+        self._scratch = arena.new_empty((1 + len(helpers)) * SCRATCH_BYTES)
         origins = {storage_of(x): x.untyped_storage().data_ptr() for x in (*made, *self._ports)}
         self._homes = {s: (arena[offset:], origins[s]) for s, offset in offsets.items()}
         """By storage: the memory that stands for it, and the address that it had."""
@@ -61,7 +62,9 @@ class Program:
             for old, new in zip(self._ports, ports, strict=True)
         }
 
-        def address(operand: View | np.ndarray) -> int:
+        def address(operand: View | np.ndarray | None) -> int:
+            if operand is None:
+                return self._scratch.data_ptr()
             if isinstance(operand, np.ndarray):
                 return int(operand.ctypes.data)
             memory, origin = homes.get(operand.storage, (None, 0))
@@ -112,7 +115,8 @@ def _in_turn(stretches: list[Callable[[], None]]) -> None:
 
 def _as_kernel(step: schedule.Step, machine: Machine, threaded: bool) -> Kernel | Call:
     if isinstance(step, Product):
-        return ProductKernel(step, machine, threaded and step.work >= _SHARED_PRODUCT)
+        kind = SparseProductKernel if step.skipped else ProductKernel
+        return kind(step, machine, threaded and step.work >= _SHARED_PRODUCT)
     if isinstance(step, Loop):
         large = math.prod(step.assignments[0].shape) >= _SHARED_LOOP
         return LoopKernel(step, machine, threaded and large)

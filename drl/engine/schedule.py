@@ -1,5 +1,6 @@
 """Put statements in order: fuse assignments into loops, drop dead ones, and share memory."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from drl.engine.trace import Call, tensors_in
 
 Step = Loop | Product | Call
 ALIGNMENT = 64
+_SMALL = 64
 _MOST_FUSED = 24  # Longer loops run out of registers.
 
 
@@ -27,6 +29,7 @@ def accesses(statement: Statement) -> list[Access]:
         entrywise = [view.over(statement.shape) for view in statement.views("load")]
     elif isinstance(statement, Product):
         written, read = [statement.target], [statement.left, statement.right]
+        read += [statement.skipped] if statement.skipped else []
     else:
         written = [*map(View.of, tensors_in((statement.results, statement.written)))]
         read = [*map(View.of, tensors_in((statement.args, statement.kwargs)))]
@@ -50,16 +53,16 @@ def fused(statements: Sequence[Statement]) -> list[Step]:
         while place and not (clashes := _clashes(own, steps[place - 1][1])):
             place -= 1
         in_step = all(a.in_step and b.in_step and a.view == b.view for a, b in clashes)
-        for step, touched in steps[place - 1 if place and in_step else place :]:
+        # What depends on nothing may join any loop, and otherwise waits until it is needed.
+        nearby = steps[place - 1 : place] * in_step + steps[place : place + 1] if place else steps
+        for step, touched in nearby:
             if isinstance(step, Loop) and _can_join(statement, step):
                 step.assignments.append(statement)
                 touched += own
                 break
-            if place:  # Only what depends on nothing yet looks further for a loop to share.
-                steps.insert(place, (Loop([statement]), own))
-                break
         else:
-            steps.append((Loop([statement]), own))
+            is_small = math.prod(statement.shape) <= _SMALL
+            steps.insert(place if place or is_small else len(steps), (Loop([statement]), own))
     return [step for step, _ in steps]
 
 

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 aten = torch.ops.aten
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     operator: Any
     args: tuple[Any, ...]

@@ -58,8 +58,8 @@ class Group:
         """Ended episodes restart at once, at this stage."""
         write, rewards, endings = self._write_successor, [], []
         try:
-            for (index, player), action in zip(self._players.items(), actions, strict=True):
-                observation, reward, terminated, truncated, _ = player.step(action)
+            for position, (index, player) in enumerate(self._players.items()):
+                observation, reward, terminated, truncated, _ = player.step(actions[position])
                 write(index, observation)
                 rewards.append(float(reward) if isinstance(reward, float) else as_reward(reward))
                 if terminated or truncated:

@@ -3,6 +3,7 @@
 A round trip takes a few microseconds. Through pipes it takes as long as two steps of LunarLander.
 """
 
+import functools
 import os
 import pickle
 import time
@@ -12,7 +13,7 @@ from multiprocessing.synchronize import Semaphore
 from typing import Any
 
 _HEADER, _PIECE = 8, 2**16
-_SECONDS_AWAKE = 0.0004
+_SECONDS_AWAKE = 0.001
 _SECONDS_BETWEEN_CHECKS = 0.05
 _give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
 
@@ -28,15 +29,16 @@ class Mailbox:
         self._empty, self._full = context.Semaphore(1), context.Semaphore(0)
 
     def put(self, message: Any, alive: Callable[[], bool]) -> None:
-        data, slot = pickle.dumps(message), memoryview(self._memory).cast("B")
+        data = pickle.dumps(message)
         for start in range(0, len(data), _PIECE):
             piece = (len(data) - start).to_bytes(_HEADER) + data[start : start + _PIECE]
-            _acquire(self._empty, alive)
-            slot[: len(piece)] = piece
+            if not self._empty.acquire(False):
+                _acquire(self._empty, alive)
+            self._slot[: len(piece)] = piece
             self._full.release()
 
     def take(self, alive: Callable[[], bool]) -> Any:
-        data, slot = bytearray(), memoryview(self._memory)
+        data, slot = bytearray(), self._slot
         while True:
             _acquire(self._full, alive)
             remaining = int.from_bytes(slot[:_HEADER])
@@ -44,6 +46,11 @@ class Mailbox:
             self._empty.release()
             if remaining <= _PIECE:
                 return pickle.loads(data)
+
+    @functools.cached_property
+    def _slot(self) -> memoryview:
+        """Made on first use, since a view cannot be sent to another process."""
+        return memoryview(self._memory).cast("B")
 
 
 def _acquire(semaphore: Semaphore, alive: Callable[[], bool]) -> None:

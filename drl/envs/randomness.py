@@ -111,7 +111,9 @@ def mentioned_by(objects: Iterable[Any]) -> set[str]:
             found.add("numpy")
         elif isinstance(value, types.FunctionType) and _is_users(value.__module__, homes):
             cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-            enclosed = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+            enclosed = {
+                name: cell.cell_contents for name, cell in cells if cell != types.CellType()
+            }
             for root, names in _dotted_names(value.__code__, value.__globals__ | enclosed):
                 found |= {"numpy"} if "rvs" in names else set()  # SciPy's distributions.
                 if root is torch and any(map(_TORCH_DRAWS.match, names)):

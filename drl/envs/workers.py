@@ -106,8 +106,10 @@ class _Worker:
             multiprocessing.set_start_method(None, force=True)
 
     def send(self, *message: Any) -> None:
-        with contextlib.suppress(EOFError):  # Receiving reports the death.
+        try:  # noqa: SIM105
             self._requests.put(message, self._process.is_alive)
+        except EOFError:
+            pass  # Receiving reports the death.
 
     def receive(self) -> Any:
         try:

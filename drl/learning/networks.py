@@ -150,13 +150,13 @@ class TwinCritic(nn.Module):
         )
 
     def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
-        inputs = [torch.cat([encoder(observations), actions], 1).t() for encoder in self.encoders]
+        inputs = [torch.cat([encoder(observations), actions], 1) for encoder in self.encoders]
         values: Tensor = self.layers(torch.stack(inputs))
-        return values.squeeze(1)
+        return values.squeeze(2)
 
 
 class StackedLinear(nn.Module):
-    """W x + b for several layers of one shape, on inputs of [layer, feature, sample]."""
+    """W x + b for several layers of one shape, on inputs of [layer, sample, feature]."""
 
     def __init__(self, layers: Sequence[nn.Linear]) -> None:
         super().__init__()
@@ -164,4 +164,4 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(torch.stack([layer.bias[:, None] for layer in layers]))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, self.weight, inputs)
+        return torch.baddbmm(self.bias.mT, inputs, self.weight.mT)

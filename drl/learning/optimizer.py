@@ -53,7 +53,7 @@ class Optimizer(nn.Module):
     @torch.no_grad()
     def step(self, gradient: Tensor, lr: Tensor | float) -> None:
         if self.max_grad_norm is not None:
-            norm = gradient.square().sum().sqrt()
+            norm = torch.linalg.vector_norm(gradient)
             gradient = gradient * (norm + 1e-6).reciprocal().mul(self.max_grad_norm).clamp(max=1.0)
         self._change.copy_(gradient * lr if self.kind == "sgd" else self._adam(gradient, lr))
         if self.weight_decay:  # Decoupled from the gradient (Loshchilov & Hutter, 2019).

@@ -76,7 +76,7 @@ class Clock:
 def _finite(metrics: Metrics, step: int) -> dict[str, float]:
     values = {}
     for name, metric in metrics.items():
-        values[name] = value = metric.item() if isinstance(metric, Tensor) else float(metric)
+        values[name] = value = metric.item() if hasattr(metric, "item") else float(metric)
         if not math.isfinite(value):
             raise RunError(f"{name} is {value} at step {step}. Try a smaller agent.lr.")
     return values

@@ -1,14 +1,21 @@
 # @package _global_
+# The average of the latest weights lands better than any that a few evaluations could pick.
 num_envs: 16
-total_steps: 256_000
-eval_every: 32_000
+total_steps: 128_000
+average_steps: 2048
+eval_every: 128_000
+eval_episodes: 4
 checkpoint_every: 64_000
 agent:
-  lr_decay_steps: 256_000
-  batch_size: 256
+  gamma: 0.995
+  lr: 0.003
+  lr_decay_steps: 128_000
+  weight_decay: 0.05
+  advantage_learning: 0.5
+  train_every: 4
   buffer_size: 60_000
   learning_starts: 2000
-  lr: 0.003
   tau: 0.03
   observation_spread: 2
-  epsilon_end: 0.1
+  epsilon_end: 0.2
+  epsilon_hold: 10
