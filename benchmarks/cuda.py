@@ -27,7 +27,7 @@ if __name__ == "__main__":
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
     results = {"cpu": [], "cuda": []}
     for device in results:
-        run(device, 0, "total_steps=16")  # Warms the compile cache and the disk's.
+        run(device, 0, "total_steps=16")  # Warms the disk's cache.
     for seed in range(FIRST_SEED, FIRST_SEED + 3):
         for device, runs in results.items():
             runs.append(run(device, seed))

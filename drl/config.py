@@ -51,8 +51,8 @@ class EnvConfig(Settings):
     eval_max_steps: PositiveCount | None = None
     """Where evaluation cuts an episode if the env has no time limit; by default it finds out."""
     own_return: Literal["innermost", "as_made"] = "innermost"
-    """Scores are the `innermost` env's rewards. `as_made` includes the wrappers that the env's id or
-    function applies, for when those define the task."""
+    """Scores are the `innermost` env's rewards. `as_made` includes the wrappers that the env's id
+    or function applies, for when those define the task."""
     exclusive: bool = False
     """Only one instance can be open at a time. It sets num_envs=1."""
     images: ImageSettings = ImageSettings()

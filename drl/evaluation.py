@@ -124,7 +124,7 @@ def _play(
                     if not whole:
                         write(row, observation)
                 if keeper:
-                    total = own if whole else keeper.score
+                    total = own if whole and own is not None else keeper.score
                 results[episode] = float(total), length, whole
                 if (
                     (keeper and not keeper.ended)

@@ -31,7 +31,7 @@ def _within_run(path: Path) -> bool:
 
 
 def require_named_if_shipped(run: Path, config: dict[str, Any], named: Iterable[Any]) -> None:
-    """A package that holds the run may have been downloaded with it, so the command must name it."""
+    """A package that holds the run may have come with it, so the command must name it."""
     env = config.get("env") or {}
     wrappers = [w for w in [*env.get("wrappers", ()), env.get("shaping")] if w]
     classes = [w.get("target") if isinstance(w, dict) else w for w in wrappers]

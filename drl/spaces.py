@@ -160,7 +160,7 @@ def _image_layout(space: Any, settings: ImageSettings) -> tuple[bool, float]:
 def _bounded(space: spaces.Box) -> np.ndarray:
     """The largest value of a wide dtype is a way to write infinity."""
     wide = space.dtype.kind in "iu" and space.dtype.itemsize >= 4  # type: ignore[union-attr]
-    edge = np.iinfo(space.dtype).max if wide else _BOUNDLESS  # type: ignore[arg-type]
+    edge = np.iinfo(space.dtype).max if wide else _BOUNDLESS  # type: ignore[type-var]
     finite = np.abs(np.array([space.low, space.high], float)).max(0) < float(edge)
     return finite & space.bounded_below & space.bounded_above
 

@@ -3,9 +3,19 @@ import os
 import numpy as np
 import pytest
 import torch
-from helpers import NEURAL, assert_identical, last_state, launch, train
+from helpers import (
+    INTERVALS,
+    NEURAL,
+    assert_identical,
+    assert_same_run,
+    broken_run,
+    last_state,
+    launch,
+    train,
+)
 
 import drl
+from drl.engine import Engine
 from drl.errors import RunError
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -64,6 +74,44 @@ def test_a_nan_loss_is_caught_before_it_is_saved():
             run_dir="run",
         )
     assert last_state("run")["envs"]["steps"] == 120
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CopiesOnACounter",
+        "FadingEntropy",
+        "OnePhaseChange",
+        "ReassignsATensor",
+        "UsesAdamW",
+        "Remembers",
+    ],
+)
+def test_an_edited_agent_means_the_same_and_resumes_exactly_on_the_gpu(name):
+    agent = "ppo" if name == "FadingEntropy" else "dqn"
+    options = {"device": "cuda", "tuning": {"target": f"toy_agents:{name}"}, "total_steps": 300}
+    options |= {"average_steps": 64, **INTERVALS}
+    runs = [train(agent, compile=compile, **options).dir for compile in ("auto", False)]
+    weights = [last_state(run)["agent"]["policy.layers.0.weight"] for run in runs]
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+    assert_same_run(runs[0], broken_run(agent, crashes=(120, 270), compile="auto", **options))
+
+
+def test_a_capture_that_fails_leaves_a_plain_function_that_says_so():
+    said = []
+
+    def uploads(x):  # A copy from the host cannot be captured.
+        return {"y": x + torch.ones(1).cuda() + torch.rand(1, device="cuda") * 0}
+
+    update = Engine("cuda", notify=said.append).update(uploads, 0.0)
+    assert [update(x)["y"].item() for x in (1.0, 2.0)] == [2, 3]
+    assert len(said) == 1 and "uncompiled" in said[0]
+    assert train("dqn", device="cuda", compile=True).summary["compiled"]
+
+
+def test_results_outlast_the_next_call():
+    update = Engine("cuda").update(lambda x: {"y": 2 * x}, 0.0)
+    assert [result["y"].item() for result in [update(1.0), update(2.0)]] == [2, 4]
 
 
 def test_tables_stay_on_the_cpu():

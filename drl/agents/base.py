@@ -65,8 +65,8 @@ class OptimizerSettings(NetworkSettings):
     """Each update shrinks the weights by this fraction of the learning rate."""
 
     def optimizer_for(self, network: nn.Module, **options: Any) -> Optimizer:
-        shared = {"max_grad_norm": self.max_grad_norm, "weight_decay": self.weight_decay}
-        return Optimizer(network, **shared | options)
+        limit, decay = self.max_grad_norm, self.weight_decay
+        return Optimizer(network, max_grad_norm=limit, weight_decay=decay, **options)
 
 
 @dataclass(frozen=True)

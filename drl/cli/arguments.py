@@ -74,7 +74,7 @@ def _sweep_values(override: Override, key: str, text: str) -> Interval | list[An
 
 
 def _converted(value: Any, is_untyped: bool) -> Any:
-    """No declaration says what an env's own arguments are, so bare words mean what they do in YAML."""
+    """An env's own arguments have no declared types, so bare words mean what they do in YAML."""
     if isinstance(value, dict):
         return {k: _converted(v, is_untyped or k == "kwargs") for k, v in value.items()}
     if isinstance(value, list):

@@ -192,10 +192,8 @@ class Kernel:
 def object_code(kernels: Iterable[Kernel], machine: Machine) -> bytes:
     """The kernels spell out their vectors, so LLVM's slow optimiser has nothing to add."""
     lines = sorted({line for kernel in kernels for line in kernel.declarations})
-    lines += [
-        f"define i64 @{kernel.symbol}(ptr %operands, i64 %part, i64 %parts) #0 {{\n{kernel.body}\n}}"
-        for kernel in kernels
-    ]
+    signature = "(ptr %operands, i64 %part, i64 %parts) #0"
+    lines += [f"define i64 @{k.symbol}{signature} {{\n{k.body}\n}}" for k in kernels]
     lines.append('attributes #0 = { nounwind "min-legal-vector-width"="512" }')
     module = llvm.parse_assembly("\n".join(lines))
     module.triple = machine.triple

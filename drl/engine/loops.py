@@ -111,8 +111,8 @@ class LoopKernel(Kernel):
         total = sweep(axes, *map(compute, starts))[kind == "argmax"]
         while across and self._width > 1:
             wide, half, count = self._type(dtype), -(-self._width // 2), self._width
-            sides = [self.shuffle(wide, total, compute(neutral), lanes)
-                     for lanes in (range(half), [min(i, count) for i in range(half, 2 * half)])]  # fmt: skip
+            halves = range(half), [min(i, count) for i in range(half, 2 * half)]
+            sides = [self.shuffle(wide, total, compute(neutral), lanes) for lanes in halves]
             self._width = half
             total = compute(_COMBINE[kind](*(Value("ready", dtype, side) for side in sides)))
         self._store(self._target, total)

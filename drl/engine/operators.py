@@ -94,7 +94,8 @@ FILLS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("zero", "zeros", "zeros_like", "new_zeros"), lambda *_: 0),
     **dict.fromkeys(("ones", "ones_like", "new_ones"), lambda *_: 1),
     **dict.fromkeys(("full", "full_like", "new_full", "fill", "scalar_tensor"), lambda *a: a[-1]),
-    **dict.fromkeys(("clone", "_to_copy"), lambda x: x),
+    "clone": lambda x: x,
+    "_to_copy": lambda x: x,
     "copy": lambda target, source, non_blocking=False: source,
 }
 
@@ -282,7 +283,7 @@ class Lowering:
                 self.assign(piece, load(part))
 
     def _redirected(self, part: Tensor, piece: Tensor) -> bool:
-        """Let the product that made `part` write to `piece`, as a layer's gradient into the flat one.
+        """Let the product that made `part` write to `piece`, as in joining layers' gradients.
 
         `part` is then copied from there, which is dropped later unless something reads it.
         """

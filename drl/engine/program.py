@@ -34,7 +34,7 @@ class Program:
         for tensor in tensors_in(trace.output):
             outputs.append(out := torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu"))
             copy = torch.ops.aten.copy_.default
-            lowering.add(Call(copy, (out, tensor.detach()), {}, [out], [out], False))
+            lowering.add(Call(copy, False, (out, tensor.detach()), {}, [out], [out]))
         made = tensors_in([call.results for call in trace.calls])
         made = [*filter(trace.owns, made), *lowering.temporaries]
         sizes = {storage_of(x): x.untyped_storage().nbytes() for x in made}

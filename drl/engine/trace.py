@@ -19,12 +19,12 @@ aten = torch.ops.aten
 @dataclass(eq=False)
 class Call:
     operator: Any
+    grad_enabled: bool
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: list[Tensor | None]
     written: list[Tensor]
     """The operands that it changes in place."""
-    grad_enabled: bool
 
 
 def storage_of(tensor: Tensor) -> int:
@@ -103,7 +103,7 @@ class Trace(TorchDispatchMode):
                 # Aliases, since the originals may yet be reshaped in place.
                 parts = args, kwargs, tree_leaves(result), written
                 aliases = tree_map_only(Tensor, Tensor.detach, parts)
-                self.calls.append(Call(func, *aliases, torch.is_grad_enabled()))
+                self.calls.append(Call(func, torch.is_grad_enabled(), *aliases))
         return result
 
     def _note(self, tensor: Tensor) -> None:

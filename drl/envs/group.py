@@ -102,7 +102,7 @@ class Group:
         return derive_seed(self._recipe.seed, "training", index, number)
 
     def replay(self, index: int, actions: EnvActions) -> tuple[float, np.ndarray] | None:
-        """The summed reward and the observation that these actions lead to, if the episode lasts."""
+        """The summed reward and the observation that these actions give, if the episode lasts."""
         player, total, rows = self._players[index], 0.0, self.firsts
         for action in actions:
             observation, reward, terminated, truncated, _ = player.step(action)

@@ -1,4 +1,4 @@
-"""Envs that draw from the global generators of NumPy, `random` or torch get streams of their own."""
+"""An env that draws from the global generator of NumPy, `random` or torch gets its own stream."""
 
 import contextlib
 import dis

@@ -32,7 +32,7 @@ class Optimizer(nn.Module):
         self.weight_decay = weight_decay
         self.source = network, list(network.parameters())
         """The network and its weights as they were, by which a later swap is noticed."""
-        self.trained = [p for p in network.parameters() if p.requires_grad]
+        self.trained: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         self._change = torch.zeros_like(nn.utils.parameters_to_vector(self.trained))
         pieces = self._change.split([p.numel() for p in self.trained])
         self._changes = [piece.view_as(p) for piece, p in zip(pieces, self.trained, strict=True)]
@@ -57,7 +57,7 @@ class Optimizer(nn.Module):
             gradient = gradient * (norm + 1e-6).reciprocal().mul(self.max_grad_norm).clamp(max=1.0)
         self._change.copy_(gradient * lr if self.kind == "sgd" else self._adam(gradient, lr))
         if self.weight_decay:  # Decoupled from the gradient (Loshchilov & Hutter, 2019).
-            torch._foreach_mul_(self.trained, 1 - lr * self.weight_decay)
+            torch._foreach_mul_(self.trained, 1 - lr * self.weight_decay)  # type: ignore[arg-type]
         torch._foreach_sub_(self.trained, self._changes)
 
     def _adam(self, gradient: Tensor, lr: Tensor | float) -> Tensor:

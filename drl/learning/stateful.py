@@ -44,8 +44,9 @@ class Stateful(nn.Module):
 
 
 def attributes_of(module: nn.Module) -> dict[str, Any]:
-    skipped = {*_built_in_privates(type(module)), *module._modules, *getattr(module, "unsaved", ())}
-    prefix, within = type(module).__name__, (id(module),)
+    kind: type = type(module)
+    skipped = {*_built_in_privates(kind), *module._modules, *getattr(module, "unsaved", ())}
+    prefix, within = kind.__name__, (id(module),)
     found = {
         name: capture(value, f"{prefix}.{name}", within)
         for name, value in vars(module).items()

@@ -33,7 +33,7 @@ def saved_task(
     config = EnvConfig.parse(saved["env"], "env.")
     if config.id is None and factory is None:
         raise ConfigError("A function made this run's env. Pass it again, from Python, as env=.")
-    changed = {
+    changed: dict[str, Any] = {
         "kwargs": {**config.kwargs, **settings.env_kwargs},
         "shaping": None,
         "curriculum": [],

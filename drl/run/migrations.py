@@ -21,7 +21,7 @@ def migrated(content: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def _policy_from_format_2(policy: dict[str, Any]) -> dict[str, Any]:
-    wrappers = {"state": {}, "standardize": None, "needed": []}
+    wrappers: dict[str, Any] = {"state": {}, "standardize": None, "needed": []}
     return {**policy, "images": ENV_BEFORE_FORMAT_3["images"], "wrappers": wrappers}
 
 

@@ -123,10 +123,10 @@ def _train(
             notify(f"{where} ({parts.engine.device.type})")
             for part in parts.envs.observation_codec.parts:
                 if part.kind == "image":
+                    order = "last" if part.channels_last else "first"
                     notify(
-                        f"Reading images of {part.shape} with channels"
-                        f" {'last' if part.channels_last else 'first'}, divided by {part.divisor:g}."
-                        " env.images sets this."
+                        f"Reading images of {part.shape} with channels {order}, divided by"
+                        f" {part.divisor:g}. env.images sets this."
                     )
         try:
             summary = trainer.train(logs)
