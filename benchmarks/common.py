@@ -12,8 +12,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TRAIN = [sys.executable, HERE.parent / "scripts" / "train.py"]
-FIRST_SEED = int(os.environ.get("FIRST_SEED", "3000"))
-"""Reported figures start at 3,000. Tune with a smaller one."""
+FIRST_SEED = int(os.environ.get("FIRST_SEED", "4000"))
+"""Reported figures start at 4,000. Tune with a smaller one."""
 
 
 @dataclass

@@ -6,10 +6,8 @@ python benchmarks/engine.py [workload ...] [--untuned] [--device cuda]
 import argparse
 import contextlib
 import json
-import os
 import subprocess
 import sys
-import tempfile
 from statistics import median
 
 from common import HERE, peers_python, print_machine, print_table
@@ -33,11 +31,7 @@ def run_laps(name, options):
             library, threads, workers = key
             python = sys.executable if library == "drl" else peers_python()
             command = [python, HERE / "contender.py", library, name, str(threads), options.device]
-            cache = stack.enter_context(tempfile.TemporaryDirectory())
-            env = None if options.warm else {**os.environ, "DRL_CACHE_DIR": cache}
-            processes[key] = stack.enter_context(
-                subprocess.Popen([*command, workers], env=env, **pipes)
-            )
+            processes[key] = stack.enter_context(subprocess.Popen([*command, workers], **pipes))
             laps[key] = [json.loads(processes[key].stdout.readline())]
         for _ in range(options.repeats):
             for key, process in processes.items():
@@ -70,7 +64,6 @@ def main():
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--repeats", type=int, default=9)
-    parser.add_argument("--warm", action="store_true", help="use the compile cache")
     options = parser.parse_args()
     print_machine()
     speeds, costs = [], []

@@ -4,7 +4,10 @@ python benchmarks/everyday.py [part ...]
 """
 
 import argparse
+import collections
+import itertools
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -13,11 +16,16 @@ import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 from common import HERE, TRAIN, peers_python, print_machine, print_table, timed
 
 import drl
+from drl.compose import compose
+from drl.loop import interact
 from drl.run.folder import read_config
+from drl.spaces import ObservationCodec
+from drl.training.assembly import assembled, resolve
 
 DRL = Path(sys.executable).with_name("drl")
 
@@ -45,6 +53,71 @@ def two_at_once(folder, run):
     )
 
 
+def lag(folder, run):
+    def seconds(name, copies, *words, **options):
+        def train(copy):
+            command = [*TRAIN, f"run_dir={folder / name}{copy}", "total_steps=48000", *words]
+            return timed(command, **options).seconds
+
+        with ThreadPoolExecutor(copies) as pool:
+            return max(pool.map(train, range(copies)))
+
+    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
+    for title, copies, options in (
+        ("two cores", 1, {}),
+        ("one core", 1, one_core),
+        ("two runs on two cores", 2, {}),
+    ):
+        times = [
+            seconds(f"{title}{lag}", copies, f"agent.lag={lag}", **options) for lag in (True, False)
+        ]
+        yield (
+            f"48,000 default steps with `agent.lag` against without, {title}",
+            f"{times[0] / times[1]:.2f}x the time",
+        )
+
+
+def safety(folder, run):
+    """What the guards and the checks on observations cost, each timed by itself."""
+
+    def seconds(call):
+        return min(timeit.repeat(call, number=2000, repeat=5)) / 2000
+
+    for agent, task in (
+        ("dqn", "lunarlander"),
+        ("ppo", "lunarlander"),
+        ("sac", "pendulum"),
+        ("actor_critic", "cartpole"),
+        ("reinforce", "cartpole"),
+    ):
+        config = resolve(compose({"agent": agent, "env": task, "device": "cpu", "workers": 1}))
+        with assembled(config, None) as parts:
+            parts.envs.start()
+            loop, engine = interact(parts.agent, parts.envs), parts.engine
+            collections.deque(itertools.islice(loop, 4096 // config.num_envs), 0)
+            functions = [
+                *engine._updates,
+                *(f for i in engine._inferences for f in i.by_shape.values()),
+            ]
+            before, began = [f._calls for f in functions], time.perf_counter()
+            collections.deque(itertools.islice(loop, 8192 // config.num_envs), 0)
+            total = time.perf_counter() - began
+            spent = sum(
+                (f._calls - n) * seconds(f._unchanged)
+                for f, n in zip(functions, before, strict=True)
+            )
+            yield f"guards' share of training, {agent} on {task}", f"{spent / total:.2%}"
+    env = gym.make("LunarLander-v3", disable_env_checker=True)
+    codec, observation = ObservationCodec(env.observation_space), env.reset(seed=0)[0]
+    rows = codec.empty(1)
+    write = codec.writer(rows)
+    check = seconds(lambda: write(0, observation)) - seconds(
+        lambda: rows.__setitem__(0, observation)
+    )
+    step = seconds(lambda: env.step(0)[2] and env.reset())
+    yield "checking an observation, as a share of a LunarLander step", f"{check / step:.2%}"
+
+
 def workers(folder, run):
     def speed(count):
         overrides = {
@@ -68,7 +141,8 @@ def commands(folder, run):
             shutil.copytree(run, folder / "many" / str(seed), ignore=shutil.ignore_patterns("*.pt"))
             / "config.yaml"
         )
-        config.write_text(config.read_text().replace("tau: 0.03", f"tau: 0.0{1 + seed % 5}"))
+        text = config.read_text().replace("seed: 0", f"seed: {seed}")
+        config.write_text(text.replace("tau: 0.03", f"tau: 0.0{1 + seed % 5}"))
     for title, words in {
         "`drl report` of 100 default runs": [
             "report",
@@ -121,7 +195,7 @@ def reinforce(folder, run):
 
 
 if __name__ == "__main__":
-    every = two_at_once, workers, commands, policy, resuming, reinforce
+    every = two_at_once, lag, safety, workers, commands, policy, resuming, reinforce
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

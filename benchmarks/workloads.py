@@ -142,6 +142,7 @@ UNTUNED = {
         peer={"learning_starts": _FULL},
         **_SB3,
     ),
+    "odd": dqn("DQN 48x48, batch 96, update per 4 steps", [48, 48], 96, 4, 4096),
     "dict": dqn("DQN, Dict observations", *_SMALL, 4096, "dict", **_SB3),
     "image": dqn(
         "DQN, 4x84x84 images, batch 32",

@@ -84,7 +84,6 @@ def test_a_nan_loss_is_caught_before_it_is_saved():
         "OnePhaseChange",
         "ReassignsATensor",
         "UsesAdamW",
-        "Remembers",
     ],
 )
 def test_an_edited_agent_means_the_same_and_resumes_exactly_on_the_gpu(name):

@@ -1,12 +1,17 @@
 """What a migration must preserve. `test_project.py` opens and continues the stored runs."""
 
+import shutil
+from pathlib import Path
+
 import torch
 from gymnasium import spaces
-from helpers import live
+from helpers import ROOT, live
 from torch import nn
 from toy_envs import UNIT, AnySpaces
 
+import drl
 from drl.learning.networks import Critic
+from drl.run import folder
 from drl.run.migrations import migrated
 
 
@@ -34,3 +39,19 @@ def test_format_1_twin_critics_keep_their_values_and_each_weight_its_moments():
     weights = nn.utils.parameters_to_vector(optimizer.trained)
     assert torch.equal(optimizer.mean, weights)
     assert torch.equal(optimizer.mean_square, weights.square())
+
+
+def test_a_format_2_run_keeps_how_it_read_images_and_when_it_learnt():
+    run = shutil.copytree(ROOT / "tests/stored/format2/board", Path("run"))
+    assert drl.load_policy(run).network.observations.parts[0].divisor == 255
+    drl.train(resume=run, total_steps=120)
+    config = folder.read_config(run)
+    assert (config["agent"]["lag"], config["env"]["images"]["scale"]) == (False, "dtype")
+    assert drl.load_policy(run).network.observations.parts[0].divisor == 255
+
+
+def test_a_format_2_run_goes_on_as_that_version_took_it():
+    run = shutil.copytree(ROOT / "tests/stored/format2/wrapped", Path("run"))
+    drl.train(resume=run, total_steps=180)
+    expected = ROOT / "tests/stored/wrapped_until_180.csv"
+    assert (run / "episodes.csv").read_text() == expected.read_text()

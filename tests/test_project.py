@@ -78,7 +78,7 @@ sys.exit(main.main("train agent=dqn env=lunarlander total_steps=99 compile=false
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_stored_runs_open_whole_and_continue(stored):
+def test_stored_runs_open_whole_and_continue(stored, capsys):
     run = shutil.copytree(stored, Path("run"))
     summary, before = folder.read_summary(run), (run / "episodes.csv").read_text()
     reopened = drl.train(resume=run).summary
@@ -86,5 +86,6 @@ def test_stored_runs_open_whole_and_continue(stored):
     assert drl.evaluate(run, episodes=1).episodes == 1
     assert_identical(last_state(run)["agent"], last_state(stored)["agent"])
     drl.train(resume=run, total_steps=2 * summary["steps"])
+    assert not capsys.readouterr().err  # Such as that an episode had to restart.
     after = (run / "episodes.csv").read_text()
     assert after.startswith(before) and len(after) > len(before)

@@ -42,6 +42,8 @@ def test_evaluate(cli, cartpole_run):
     assert len(result["returns"]) == 9 and result["mean"] == np.mean(result["returns"])
     assert result["interval"][0] < result["mean"] < result["interval"][1]
     assert result["solved"] is False and result["solved_return"] == 475
+    alone, shared = (drl.evaluate(cartpole_run, episodes=40, workers=n) for n in (1, 3))
+    assert alone == shared
     changed = cli("evaluate", f"run={cartpole_run}", "env.kwargs.max_episode_steps=3")
     assert "mean 3.00" in changed and "Not solved" in changed
     with pytest.raises(ConfigError, match="this env has"):

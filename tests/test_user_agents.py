@@ -84,6 +84,12 @@ CASES = {
     "branch": (lambda h, x: x if h.number % 2 else -x, put("number"), ".number"),
     "property": (lambda h, x: x * h.doubled, put("number"), ".number"),
     "getattr": (lambda h, x: x * getattr(h, "number", 0), put("number"), ".number"),
+    "set later": (
+        lambda h, x: x * getattr(h, "late", 9),
+        lambda h, i: i and put("late")(h, i),
+        "h",
+    ),
+    "class attribute": (lambda h, x: x * Slots.rate, lambda h, i: put("rate")(Slots, i), ".rate"),
     "shadowed class attribute": (lambda h, x: x * h.shared, put("shared"), ".shared"),
     "global": (lambda h, x: x * WEIGHT, lambda h, i: globals().update(WEIGHT=i), "WEIGHT"),
     "item": (lambda h, x: x * h.table["a"], lambda h, i: h.table.update(a=i), ".table['a']"),

@@ -175,12 +175,12 @@ class TimesTen(gym.RewardWrapper):
         return 10 * reward
 
 
-gym.register("Constant-v0", Constant, max_episode_steps=5)
-gym.register("Endless-v0", Constant)
-gym.register("Counter-v0", Counter)
-gym.register("Match-v0", Match)
-gym.register("Walk-v0", Walk, max_episode_steps=23)
-gym.register("WalkWithState-v0", WalkWithState, max_episode_steps=23)
+class TimesTenWithState(TimesTen):
+    def state_dict(self):
+        return {}
+
+    def load_state_dict(self, state):
+        pass
 
 
 class Cue(gym.Env):
@@ -310,6 +310,12 @@ class Heavy(Walk):
         return super().step(action)
 
 
+gym.register("Constant-v0", Constant, max_episode_steps=5)
+gym.register("Endless-v0", Constant)
+gym.register("Counter-v0", Counter)
+gym.register("Match-v0", Match)
+gym.register("Walk-v0", Walk, max_episode_steps=23)
+gym.register("WalkWithState-v0", WalkWithState, max_episode_steps=23)
 gym.register("Cue-v0", Cue)
 gym.register("Lives-v0", Lives)
 gym.register("Single-v0", Single, max_episode_steps=23)

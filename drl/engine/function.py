@@ -97,7 +97,7 @@ class Function:
         self._guard = guard = Guard(self.function)
         with guard.watching():
             trace = Trace(self.function, arguments)
-        guard.pin(trace.captured.values())
+        guard.pin(trace.captured.values(), any(call.grad_enabled for call in trace.calls))
         self._unchanged = guard.quick_test()
         return trace, guard
 

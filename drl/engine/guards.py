@@ -85,12 +85,14 @@ class Guard:
                 f"it changes {label}; do that outside, and pass the value as an argument"
             )
 
-    def pin(self, tensors: Iterable[Tensor]) -> None:
-        """Compiled code holds on to these tensors' addresses."""
+    def pin(self, tensors: Iterable[Tensor], differentiates: bool) -> None:
+        """Compiled code holds on to these tensors' addresses, and to which have gradients."""
         for tensor in tensors:
             if id(tensor) in self._older:
-                label = f"{self._older[id(tensor)][0]}.data"
-                self._check(label, _ADDRESS, tensor.data_ptr, None, tensor.data_ptr())
+                label, _ = self._older[id(tensor)]
+                self._check(f"{label}.data", _ADDRESS, tensor.data_ptr, None, tensor.data_ptr())
+                if differentiates and tensor.requires_grad:
+                    self._check(f"{label}.requires_grad", "{0}.requires_grad", tensor, None, True)
 
     def broken(self) -> list[_Check]:
         return [check for check in self._checks.values() if not check.holds()]
@@ -113,6 +115,12 @@ class Guard:
         return scope.pop("test")
 
     def _on_event(self, frame: types.FrameType, event: str, subject: Any) -> None:
+        try:
+            self._follow(frame, event, subject)
+        except Exception as error:  # An unusual object must not break the call that is watched.
+            self._obstruct(f"what {frame.f_code.co_qualname} reads cannot be followed ({error!r})")
+
+    def _follow(self, frame: types.FrameType, event: str, subject: Any) -> None:
         watched = self._watched
         if event == "call":
             watched.append(_is_watched(frame, watched[-1]))
@@ -192,46 +200,46 @@ class Guard:
     def _attributes(
         self, label: str, value: Any, names: tuple[str, ...], first: bool
     ) -> Iterator[tuple[str, Any]]:
-        is_module, kind = isinstance(value, types.ModuleType), type(value)
-        home = value.__name__ if is_module else getattr(value, "__module__", None)
-        if isinstance(value, Tensor) or (isinstance(value, _CODE) and _package(home) in _LIBRARIES):
+        is_code, kind = isinstance(value, _CODE), type(value)
+        home = value.__name__ if kind is types.ModuleType else getattr(value, "__module__", None)
+        if isinstance(value, Tensor) or (is_code and _package(home) in _LIBRARIES):
             return
         own = vars(value) if hasattr(value, "__dict__") else {}
-        if first and not isinstance(value, _CODE):
+        if first and not is_code:
             self._snapshot(f"{label}'s attributes", functools.partial(len, own))
-        tables = [own]
+        if _REFLECTION.intersection(names):  # It may ask for one that is yet to be set.
+            self._check(f"{label}'s attributes", "len({0})", own, None, len(own))
+        tables = [] if is_code else [own]
         if isinstance(value, nn.Module):
             tables += [value._modules, value._parameters, value._buffers]
-            if isinstance(value, _CONTAINERS) or _TRAVERSAL & {
-                n.split("named_")[-1] for n in names
-            }:
-                for table in filter(None, tables[1:]):
-                    self._check(label, "len({0})", table, None, len(table))
-                    names = (*names, *table)
-        frozen = getattr(kind, "model_config", {}).get("frozen")  # Such as an agent's settings.
-        frozen = frozen or getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
-        classes = [vars(c) for c in (value if isinstance(value, type) else kind).__mro__]
+            names = self._with_members(label, value, names)
+        shared = [vars(c) for c in (value if isinstance(value, type) else kind).__mro__]
         for name in (*names, "__call__"):
-            for table in (*tables, *classes):
-                if (inner := table.get(name, _ABSENT)) is _ABSENT:
-                    continue
-                of_instance = any(table is t for t in tables) and not isinstance(value, _CODE)
+            path = f"{label}.{name}"
+            if table := next((table for table in tables if name in table), None):
+                if not _is_frozen(kind):
+                    self._check(path, "{0}[{1}]", table, name, table[name])
+                yield path, table[name]
+            elif common := next((table for table in (own, *shared) if name in table), None):
+                inner = common[name]
                 if isinstance(inner, types.MemberDescriptorType) and not name.startswith("__"):
                     inner = getattr(value, name, _ABSENT)
-                    self._check(f"{label}.{name}", "getattr({0}, {1}, _ABSENT)", value, name, inner)
-                elif of_instance and not frozen:
-                    self._check(f"{label}.{name}", "{0}[{1}]", table, name, inner)
-                elif not (of_instance or isinstance(inner, _CODE) or hasattr(inner, "__get__")):
-                    self._check(f"{label}.{name}", "{0}[{1}]", table, name, inner)
-                    self._check(
-                        f"{label}.{name}",
-                        "{0}.get({1}, _ABSENT)",
-                        own,
-                        name,
-                        own.get(name, _ABSENT),
-                    )
-                yield f"{label}.{name}", inner
-                break
+                    self._check(path, "getattr({0}, {1}, _ABSENT)", value, name, inner)
+                elif not (isinstance(inner, _CODE) or hasattr(inner, "__get__")):
+                    self._check(path, "{0}[{1}]", common, name, inner)
+                    self._check(path, "({1} in {0})", own, name, name in own)
+                yield path, inner
+
+    def _with_members(
+        self, label: str, module: nn.Module, names: tuple[str, ...]
+    ) -> tuple[str, ...]:
+        """Adds what torch itself reaches on the code's behalf."""
+        traverses = _TRAVERSAL.intersection(name.removeprefix("named_") for name in names)
+        if traverses or isinstance(module, _CONTAINERS):
+            for table in filter(None, (module._modules, module._parameters, module._buffers)):
+                self._check(label, "len({0})", table, None, len(table))
+                names = (*names, *table)
+        return (*names, *(n for n in ("_forward_hooks", "_forward_pre_hooks") if vars(module)[n]))
 
     def _check(self, label: str, read: str, holder: Any, key: Any, value: Any) -> None:
         self._checks.setdefault((id(holder), read, key), _Check(label, read, holder, key, value))
@@ -241,6 +249,12 @@ class Guard:
 
     def _obstruct(self, obstacle: str) -> None:
         self.obstacle = self.obstacle or obstacle
+
+
+def _is_frozen(kind: type) -> bool:
+    """As an agent's settings are, whose fields therefore need no check."""
+    as_dataclass = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+    return bool(as_dataclass or getattr(kind, "model_config", {}).get("frozen"))
 
 
 def _package(module: Any) -> str:

@@ -48,6 +48,14 @@ class EnvMaker:
             env = _construct(import_class(wrapper.target, gym.Wrapper), env, **wrapper.kwargs)
         return env
 
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is one of Gymnasium's own, with no wrapper of the user's."""
+        spec = gym.registry.get(self.config.id or "") if self.is_registered else None
+        return bool(
+            spec and str(spec.entry_point).startswith("gymnasium.") and not self.config.wrappers
+        )
+
     def scored_layer(self, env: Env) -> Env:
         """The one whose rewards and episodes count as the env's own."""
         return list(layers(env))[self._own_depth]

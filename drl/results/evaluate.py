@@ -1,16 +1,20 @@
 """Score a run's saved policy on fresh episodes."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from drl.engine.overlap import usable_cores
 from drl.envs import randomness
 from drl.envs.make import EnvFactory
+from drl.errors import ConfigError
 from drl.evaluation import episode_seeds, play_episodes, solved_return
 from drl.imports import project_on_path
 from drl.results import statistics
 from drl.results.saved import saved_policy, saved_task
 from drl.results.settings import EvaluateSettings
+from drl.results.sharing import play_shared
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,14 @@ def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) ->
         policy = saved_policy(config)
         task, width = saved_task(config, policy, env)
         seeds = episode_seeds(config.seed, "evaluate", config.episodes)
+        # Only Gymnasium's own envs are known to bear being forked.
+        is_stock = task.maker.is_stock and width > 1 and config.episodes >= 2 * width
+        workers = min(1 + is_stock, usable_cores()) if config.workers == "auto" else config.workers
+        if workers > 1 and width == 1:
+            raise ConfigError("This run keeps to one instance of its env, so workers should be 1.")
+        play = functools.partial(play_episodes, policy.network, policy.greedy, task, width=width)
         with randomness.seeded(0):
-            returns, lengths, cut = play_episodes(policy.network, policy.greedy, task, seeds, width)
+            returns, lengths, cut = play_shared(play, seeds, workers)
         goal, mean = solved_return(task.maker), float(returns.mean())
     interval = statistics.bootstrap_interval(returns, statistics.mean)
     return Evaluation(

@@ -27,6 +27,8 @@ class EpisodeSettings(RunSettings):
 class EvaluateSettings(EpisodeSettings):
     episodes: Annotated[int, pydantic.Field(ge=1, le=1_000_000)] = 100
     """How many episodes to play."""
+    workers: Literal["auto"] | Annotated[int, pydantic.Field(ge=1, le=256)] = "auto"
+    """Processes that share the episodes, on Linux; `auto` is two for Gymnasium's own envs."""
     format: Literal["text", "json"] = "text"
     """How the command prints the result. `--json` is short for format=json."""
 

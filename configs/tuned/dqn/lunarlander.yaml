@@ -4,7 +4,7 @@ num_envs: 16
 total_steps: 128_000
 average_steps: 2048
 eval_every: 128_000
-eval_episodes: 4
+eval_episodes: 8
 checkpoint_every: 64_000
 agent:
   gamma: 0.995

@@ -1,12 +1,15 @@
 # @package _global_
 num_envs: 16
-total_steps: 450_560
-eval_every: 90_112
-eval_episodes: 16
-checkpoint_every: 100_000
+workers: auto
+total_steps: 409_600
+eval_every: 409_600
+checkpoint_every: 102_400
 agent:
-  lr_decay_steps: 450_560
-  rollout_steps: 4096
+  gamma: 0.995
   lr: 0.002
-  gamma: 0.997
+  critic_lr: 0.004
+  lr_decay_steps: 409_600
+  weight_decay: 0.02
+  rollout_steps: 2048
+  activation: relu
   observation_spread: 2

@@ -1,0 +1,69 @@
+format_version: 2
+agent:
+  name: dqn
+  target: drl.agents.dqn:DQN
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 16
+  activation: relu
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: null
+  buffer_size: 150
+  batch_size: 16
+  learning_starts: 50
+  train_every: 4
+  gradient_steps: 1
+  n_step: 3
+  tau: 0.02
+  epsilon_start: 1.0
+  epsilon_end: 0.05
+  epsilon_decay: linear
+  epsilon_per: step
+  epsilon_duration: 400
+  epsilon_factor: 0.995
+  epsilon_hold: 3
+  target_every: 1
+  double: false
+  dueling: true
+  value_scale: 10.0
+  action_input: false
+  loss: huber
+  huber_delta: 5.0
+  prioritized: false
+  priority_alpha: 0.6
+  priority_beta: 0.4
+  priority_beta_steps: 100000
+env:
+  name: gym
+  id: toy_envs:WalkWithState-v0
+  kwargs: {}
+  wrappers:
+  - target: toy_envs:TimesTenWithState
+    kwargs: {}
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: 10000
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 3
+workers: 1
+eval_every: 30
+eval_episodes: 2
+final_eval_episodes: 2
+checkpoint_every: 0
+keep_checkpoints: 2
+log_every: 100
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

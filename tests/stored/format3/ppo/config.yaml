@@ -1,0 +1,60 @@
+format_version: 3
+agent:
+  name: ppo
+  target: drl.agents.ppo:PPO
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 16
+  activation: tanh
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: 0.5
+  weight_decay: 0.0
+  critic_lr: null
+  optimizer: adam
+  entropy_weight: 0.01
+  normalize_advantages: true
+  log_std: 0.0
+  rollout_steps: 66
+  gae_lambda: 0.95
+  normalize_rewards: true
+  batch_size: 32
+  epochs: 2
+  clip: 0.2
+env:
+  name: gym
+  id: toy_envs:WalkWithState-v0
+  kwargs: {}
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 3
+workers: 1
+eval_every: 30
+eval_episodes: 2
+final_eval_episodes: 2
+average_steps: 0
+checkpoint_every: 0
+keep_checkpoints: 2
+log_every: 100
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

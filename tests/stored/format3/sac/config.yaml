@@ -1,0 +1,60 @@
+format_version: 3
+agent:
+  name: sac
+  target: drl.agents.sac:SAC
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 16
+  activation: relu
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: null
+  weight_decay: 0.0
+  buffer_size: 150
+  batch_size: 16
+  learning_starts: 50
+  train_every: 8
+  gradient_steps: 1
+  n_step: 1
+  tau: 0.02
+  lag: true
+  alpha: 0.2
+  target_entropy: null
+env:
+  name: gym
+  id: toy_envs:Walk-v0
+  kwargs:
+    continuous: true
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+seed: 0
+total_steps: 60
+total_episodes: null
+stop_return: null
+num_envs: 3
+workers: 1
+eval_every: 30
+eval_episodes: 2
+final_eval_episodes: 2
+average_steps: 0
+checkpoint_every: 0
+keep_checkpoints: 2
+log_every: 100
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null
