@@ -74,7 +74,7 @@ def _resumed_settings(
     saved = folder.read_config(run)
     require_named_if_shipped(run, saved, [*given.values(), *flatten(composed or {}).values()])
     given.pop("imports", None)
-    if composed and "config_dir" in given:
+    if composed and given.keys() & {"config_dir", "tuned"}:
         # The user's files may have been edited since. Without any, a difference could only come
         # from a newer drl's defaults, which a stored run does not follow.
         return _with_newer_keys_as_saved(resolve(composed).model_dump(), saved, given)
@@ -83,7 +83,7 @@ def _resumed_settings(
         name = str(given.get(f"{group}.name", given.get(group, ""))).lower()
         if name and name != str(saved.get(group, {}).get("name")).lower():
             given[f"{group}.name"] = name
-    if given.get("tuned") is not None and not composed:
+    if given.get("tuned") is not None:
         raise ConfigError("tuned cannot be set on a resume: the run keeps its saved settings.")
     changes = {key: value for key, value in given.items() if key not in (*GROUPS, "config_dir")}
     return interpolated(saved, changes)
@@ -92,10 +92,10 @@ def _resumed_settings(
 def _with_newer_keys_as_saved(
     wanted: dict[str, Any], saved: dict[str, Any], given: dict[str, Any]
 ) -> dict[str, Any]:
-    """Settings that did not exist when the run began keep the value that stands for that."""
-    if "average_steps" not in saved:
-        kept = {"average_steps": 0, "env.eval_max_steps": saved["env"]["eval_max_steps"]}
-        kept |= flatten(folder.ENV_BEFORE_FORMAT_3, "env.")
-        kept |= {"agent.lag": False} if "lag" in wanted["agent"] else {}
-        return overlay(wanted, {key: value for key, value in kept.items() if key not in given})
-    return wanted
+    """A run from before format 3 keeps the values that stand for settings it did not have."""
+    stored, older = flatten(saved), flatten(folder.ENV_BEFORE_FORMAT_3, "env.")
+    if not older.items() <= stored.items():
+        return wanted
+    kept = {**older, "average_steps": 0, "env.eval_max_steps": stored["env.eval_max_steps"]}
+    kept |= {"agent.lag": stored.get("agent.lag", False)} if "lag" in wanted["agent"] else {}
+    return overlay(wanted, {key: value for key, value in kept.items() if key not in given})

@@ -102,7 +102,7 @@ def _play(
     codec, width = network.observations, min(width, len(seeds))
     results: list[Any] = [None] * len(seeds)
     rows, waiting = np.zeros_like(codec.empty(width)), iter(enumerate(seeds))
-    write = codec.writer(rows)
+    write, floats = codec.writer(rows), codec.floats(rows)
 
     def slot(row: int) -> Iterator[None]:
         """Takes episodes until none is left, and yields whenever it needs an action."""
@@ -144,10 +144,7 @@ def _play(
     with contextlib.ExitStack() as stack:
         slots: Any = [stack.enter_context(contextlib.closing(slot(row))) for row in range(width)]  # type: ignore[type-var]
         while slots := [each for each in slots if next(each, True) is None]:
-            if (
-                not math.isfinite(np.vdot(floats := codec.floats(rows), floats))
-                and not np.isfinite(floats).all()
-            ):
+            if not np.isfinite(floats).all():
                 raise RunError(f"{task.maker.label}'s observation is not finite in evaluation.")
             actions = network.actions.decode(greedy(rows))
     return results
@@ -157,10 +154,8 @@ def wrappers_that_matter(task: Task, network: PolicyNetwork, handled: str | None
     """Those without whose training state an episode would start differently, besides `handled`."""
     if not (others := [name for name in task.wrapper_state if name != handled]):
         return []
-    rows, blank = (
-        network.observations.empty(2),
-        {n: s for n, s in task.wrapper_state.items() if n == handled},
-    )
+    rows = network.observations.empty(2)
+    blank = {name: state for name, state in task.wrapper_state.items() if name == handled}
     for row, variant in enumerate((task, Task(task.maker, blank))):
         with contextlib.closing(variant.player(0)) as player:
             network.observations.writer(rows)(row, variant.begin(player, 0))

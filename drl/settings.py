@@ -91,7 +91,7 @@ def normalize_key(key: str) -> str:
 
 def choices(annotation: Any) -> list[str]:
     kinds = _alternatives(annotation)
-    return [] if bool in kinds else sorted(kind for kind in kinds if isinstance(kind, str))
+    return [] if kinds & {bool, int} else sorted(kind for kind in kinds if isinstance(kind, str))
 
 
 def _respell(value: Any, annotation: Any, name: str) -> Any:

@@ -1,6 +1,7 @@
 """Users' Python objects as plain data and back, for what a resume must not lose."""
 
 import collections
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -22,6 +23,7 @@ from drl.settings import Settings
 
 _KIND = "drl.kind"
 LEFT_ALONE = {_KIND: "fixture"}
+_REFILLED = (list, dict, set, collections.deque)
 _ATOMS = (bool, int, float, complex, str, bytes, type(None))
 _FIXTURES = (
     *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType),
@@ -109,6 +111,30 @@ def restored(current: Any, saved: Any) -> Any:
     return saved
 
 
+def restore_attribute(owner: Any, name: str, saved: Any, assign: Any = setattr) -> None:
+    """Others may hold the same container or tensor, so it is refilled, or left if it is right."""
+    current: Any = getattr(owner, name, None)
+    with contextlib.suppress(Unsavable):
+        is_set = name in vars(owner) if hasattr(owner, "__dict__") else hasattr(owner, name)
+        if is_set and same(capture(current, name, (id(owner),)), saved):
+            return
+    value = restored(current, saved)
+    if value is not current and type(value) is type(current) and isinstance(value, _REFILLED):
+        current.clear()
+        (current.update if isinstance(current, dict | set) else current.extend)(value)
+    elif _fits_unfilled_tensor(current, value):
+        current.copy_(value)
+        current._drl_filled = True  # A second name for it has since been given another value.
+    else:
+        assign(owner, name, value)
+
+
+def _fits_unfilled_tensor(current: Any, value: Any) -> bool:
+    both = isinstance(current, Tensor) and isinstance(value, Tensor) and current is not value
+    alike = both and (current.shape, current.dtype) == (value.shape, value.dtype)
+    return alike and not hasattr(current, "_drl_filled")
+
+
 def _restored_generator(generator: Any, state: Any) -> Any:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = state
@@ -168,7 +194,7 @@ def _restored_object(current: Any, tag: str, content: Any, class_name: str) -> A
         return current
     current = object.__new__(kind) if current is None else current
     for key, item in content.items():
-        object.__setattr__(current, key, restored(getattr(current, key, None), item))
+        restore_attribute(current, key, item, object.__setattr__)
     return current
 
 
@@ -228,5 +254,7 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Tensor):
-        return torch.equal(a, b)
-    return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b)
+        return a.dtype == b.dtype and torch.equal(a.cpu(), b.cpu())
+    if isinstance(a, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b)
+    return bool(a == b)

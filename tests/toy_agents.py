@@ -104,8 +104,13 @@ class Remembers(DQN):
         )
         self.visits, self.tally, self.drift = collections.defaultdict(int), Tally(), Drift()
         self._hidden, self.plain, self.old = 0, torch.zeros(()), np.random.RandomState(0)
+        self.level = torch.zeros(())
+        self.first = self.second = torch.zeros(())
+        self.peek = lambda level=self.level, seen=self.seen: level.item() + 3 * len(seen)
 
     def observe(self, transition):
+        self.level += 1
+        self.first, self.second = self.first + 1, self.second + 2
         state = int(transition.observation[0, 0])
         self.recent.append(transition)
         self.seen ^= {state}
@@ -120,6 +125,7 @@ class Remembers(DQN):
         actions = super().act(observations)
         rest = [*self.pair, *self.seen, *self.visits.values(), self.tally.total, self.drift.amount]
         rest += [int(self.mood or 0), self._hidden, 3 * self.plain.item(), self.old.randint(2)]
+        rest += [self.peek(), self.first.item(), self.second.item() / 2]
         actions[0] = int(sum(rest) + sum(step.action[0] for step in self.recent)) % 2
         return actions
 

@@ -49,7 +49,7 @@ def describe(settings: type[Settings], prefix: str = "", values: Mapping[str, An
         if not field.description:
             continue
         value = values.get(name, field.default)
-        shown = value if isinstance(value, str | Path) else json.dumps(value, default=str)
+        shown = value if isinstance(value, str | Path) else json.dumps(value, default=dict)
         missing = field.is_required() and name not in values
         heading = f"  {prefix}{name}={'<required>' if missing else shown}"
         options = choices(field.annotation)

@@ -236,7 +236,8 @@ class Guard:
         """Adds what torch itself reaches on the code's behalf."""
         traverses = _TRAVERSAL.intersection(name.removeprefix("named_") for name in names)
         if traverses or isinstance(module, _CONTAINERS):
-            for table in filter(None, (module._modules, module._parameters, module._buffers)):
+            tables: list[Any] = [module._modules, module._parameters, module._buffers]
+            for table in filter(None, tables):
                 self._check(label, "len({0})", table, None, len(table))
                 names = (*names, *table)
         return (*names, *(n for n in ("_forward_hooks", "_forward_pre_hooks") if vars(module)[n]))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from drl.state import LEFT_ALONE, capture, restored, same
+from drl.state import LEFT_ALONE, capture, restore_attribute, same
 
 _TORCH_OWN = {*vars(nn.Module()), "_compiled_call_impl"}
 
@@ -57,7 +57,7 @@ def attributes_of(module: nn.Module) -> dict[str, Any]:
 
 def set_attributes(module: nn.Module, state: dict[str, Any]) -> None:
     for name, saved in state.items():
-        setattr(module, name, restored(getattr(module, name, None), saved))
+        restore_attribute(module, name, saved)
 
 
 def other_modules(root: nn.Module) -> dict[str, nn.Module]:

@@ -46,13 +46,10 @@ class Examiner:
     def restore(self, best: Candidate | None, step: int) -> None:
         self.best = self.kept = best
         with contextlib.suppress(tensor_files.Damaged):
-            saved = tensor_files.load(self._file) if self._file.exists() else None
-            if (
-                best
-                and saved
-                and "score" not in saved
-                and not same(saved["weights"], best["policy"]["weights"])
-            ):
+            saved: Any = tensor_files.load(self._file) if self._file.exists() else None
+            # Formats 1 and 2 noted no score. Such a file may hold a closing evaluation's winner.
+            unscored = saved and "score" not in saved
+            if best and unscored and not same(saved["weights"], best["policy"]["weights"]):
                 with self._aside(saved["weights"]):
                     scores = self._play(saved, "selection", self._config.eval_episodes)
                 saved |= {"score": float(scores.returns.mean()), "step": step}
@@ -95,12 +92,9 @@ class Examiner:
         self._parts.envs.release()
 
     def final_scores(self) -> Scores | None:
-        saved, count = (
-            self.kept["policy"] if self.kept else self._snapshot(),
-            self._config.final_eval_episodes,
-        )
+        saved = self.kept["policy"] if self.kept else self._snapshot()
         with self._aside(saved["weights"]):
-            scores = self._play(saved, "final", count)
+            scores = self._play(saved, "final", self._config.final_eval_episodes)
         self.write_policy(saved)
         return scores
 

@@ -71,7 +71,6 @@ def resume(
     run, path = folder.find_run(path), Path(path).expanduser()
     saved, config = resolve(folder.read_config(run)), resolve(wanted)
     _require_only_changeable(saved, config)
-    config = _with_lag_of_format_2(run, config)
     if config.device == saved.device == "cuda" and not torch.cuda.is_available():
         notify("This run asked for CUDA, which is not available here. It continues on the CPU.")
         config = config.model_copy(update={"device": "auto"})
@@ -87,6 +86,7 @@ def resume(
             stack.enter_context(folder.locked(run))
         if not is_checkpoint or not (branches or elsewhere):
             require_none_missing(run, saved.checkpoint_every)
+        config = _with_lag_of_format_2(run, config)
         # Before the state is read, which would count against the memory that is free.
         parts = stack.enter_context(assembled(config, factory))
         state = tensor_files.load(path) if branches else load_newest(run, notify)
@@ -119,21 +119,24 @@ def _train(
         if not steps:
             logs.add_hparams(_settings(parts.config))
         if parts.config.progress:
-            where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
-            notify(f"{where} ({parts.engine.device.type})")
-            for part in parts.envs.observation_codec.parts:
-                if part.kind == "image":
-                    order = "last" if part.channels_last else "first"
-                    notify(
-                        f"Reading images of {part.shape} with channels {order}, divided by"
-                        f" {part.divisor:g}. env.images sets this."
-                    )
+            _announce(parts, run)
         try:
             summary = trainer.train(logs)
         except Exception as error:
             error.add_note(f"The run stopped at step {parts.envs.steps:,}. {trainer.resume_hint()}")
             raise
     return Run(run.absolute(), summary, trainer.table.policy_text() if trainer.table else None)
+
+
+def _announce(parts: Parts, run: Path) -> None:
+    steps = parts.envs.steps
+    where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
+    notify(f"{where} ({parts.engine.device.type})")
+    for part in parts.envs.observation_codec.parts:
+        if part.kind == "image":
+            order = "last" if part.channels_last else "first"
+            reading = f"with channels {order}, divided by {part.divisor:g}"
+            notify(f"Reading images of {part.shape} {reading}. env.images sets this.")
 
 
 def _with_lag_of_format_2(run: Path, config: RunConfig) -> RunConfig:
@@ -181,13 +184,8 @@ def _branch(
 
     def fill(run: Path) -> None:
         folder.write_config(run, config.model_dump())
-        for pattern in (
-            "episodes.csv",
-            EVENTS,
-            "initial_policy.pt",
-            "origin.json",
-            *["policy.pt"] * (not goes_back),
-        ):
+        patterns = ["episodes.csv", EVENTS, "initial_policy.pt", "origin.json"]
+        for pattern in patterns if goes_back else [*patterns, "policy.pt"]:
             for path in source.glob(pattern):
                 shutil.copyfile(path, run / path.name, follow_symlinks=False)
         if state:
