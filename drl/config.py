@@ -80,8 +80,8 @@ class RunConfig(Settings):
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
     """Copies of the env that are stepped together."""
     workers: Literal["auto"] | PositiveCount = 1
-    """Processes that share the envs, this one included; `auto` is two if there are two cores. It
-    never changes the result."""
+    """Processes that share the envs, this one included; `auto` is two on Linux, given two cores.
+    It never changes the result."""
     eval_every: Count = 20_000
     """Steps between the evaluations that choose the saved policy; 0 keeps the last policy."""
     eval_episodes: PositiveCount = 10

@@ -34,6 +34,15 @@ def test_workers_change_nothing_with_nested_observations(start_method, monkeypat
     assert_same_run(*(train("ppo", "Match-v0", workers=count, **options).dir for count in (1, 2)))
 
 
+def train_with_automatic_workers():
+    return train("q_learning", workers="auto", total_steps=9).summary["steps"]
+
+
+def test_automatic_workers_bear_a_pool_whose_processes_may_have_no_children():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(train_with_automatic_workers) == 9
+
+
 def test_workers_change_nothing_in_a_curriculum():
     stages = [{"kwargs": {"start": [4, y]}, "until_return": 0, "window": 3} for y in (3, 2, 1)]
     options = {"env.curriculum": stages, "num_envs": 7, "tuning": {"epsilon_start": 0.1}}

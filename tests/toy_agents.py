@@ -110,6 +110,7 @@ class Remembers(DQN):
 
     def observe(self, transition):
         self.level += 1
+        self.drift.train(self.drift.training != (self.steps % 2 == 0))
         self.first, self.second = self.first + 1, self.second + 2
         state = int(transition.observation[0, 0])
         self.recent.append(transition)
@@ -125,7 +126,7 @@ class Remembers(DQN):
         actions = super().act(observations)
         rest = [*self.pair, *self.seen, *self.visits.values(), self.tally.total, self.drift.amount]
         rest += [int(self.mood or 0), self._hidden, 3 * self.plain.item(), self.old.randint(2)]
-        rest += [self.peek(), self.first.item(), self.second.item() / 2]
+        rest += [self.peek(), self.drift.training, self.first.item(), self.second.item() / 2]
         actions[0] = int(sum(rest) + sum(step.action[0] for step in self.recent)) % 2
         return actions
 

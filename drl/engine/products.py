@@ -19,18 +19,19 @@ SCRATCH_BYTES = 2**19
 
 
 class ProductKernel(Kernel):
-    def __init__(self, product: Product, machine: Machine, shared: bool) -> None:
+    def __init__(self, product: Product, machine: Machine, parts: int) -> None:
         super().__init__()
-        self._product, self._lanes, self.shared = product, machine.lanes, shared
+        self._product, self._lanes = product, machine.lanes
+        self.shared = shared = parts > 1
         left, split = product.left, 1 + product.row_axes
         stack, rows, columns = product.target.shape
         self._row_offsets = self._offsets(left.shape[1:split], left.strides[1:split])
         self._inner_offsets = self._offsets(left.shape[split:], left.strides[split:])
         self._strip = self.offset(self.pointer(None), "i8", ("%part", SCRATCH_BYTES))
         block, height, width, depth = self._sizes(machine)
-        # Threads take whole matrices if there are several, else the longer side.
-        by = "stack" if stack > 1 else "rows" if 2 * rows >= columns else "columns"
-        block = min(block, -(-rows // 2)) if shared and by == "rows" else block
+        # Threads take whole matrices if there are enough, else the longer side.
+        by = "stack" if stack >= parts else "rows" if 2 * rows >= columns else "columns"
+        block = min(block, -(-rows // parts)) if by == "rows" else block
         bases = [(self.pointer(view), view) for view in (product.target, left, product.right)]
 
         def matrix(index: Operand, _: int) -> None:

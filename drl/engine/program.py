@@ -42,7 +42,7 @@ class Program:
         for port in self._ports:
             sizes.pop(storage_of(port), None)
         steps = schedule.pruned(schedule.fused(lowering.statements), sizes.__contains__)
-        self.steps = [_as_kernel(step, machine or host(), bool(helpers)) for step in steps]
+        self.steps = [_as_kernel(step, machine or host(), 1 + len(helpers)) for step in steps]
         offsets, size = schedule.arena_offsets([*map(_storages, self.steps)], sizes)
         arena = torch.zeros(size, dtype=torch.uint8, device="cpu")
         self._scratch = arena.new_empty((1 + len(helpers)) * SCRATCH_BYTES)
@@ -113,13 +113,13 @@ def _in_turn(stretches: list[Callable[[], None]]) -> None:
         stretch()
 
 
-def _as_kernel(step: schedule.Step, machine: Machine, threaded: bool) -> Kernel | Call:
+def _as_kernel(step: schedule.Step, machine: Machine, threads: int) -> Kernel | Call:
     if isinstance(step, Product):
         kind = SparseProductKernel if step.skipped else ProductKernel
-        return kind(step, machine, threaded and step.work >= _SHARED_PRODUCT)
+        return kind(step, machine, threads if step.work >= _SHARED_PRODUCT else 1)
     if isinstance(step, Loop):
         large = math.prod(step.assignments[0].shape) >= _SHARED_LOOP
-        return LoopKernel(step, machine, threaded and large)
+        return LoopKernel(step, machine, threads > 1 and large)
     return step
 
 

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from drl.engine.overlap import usable_cores
 from drl.envs import randomness
 from drl.envs.group import Ending, Group, Recipe, Start
 from drl.envs.mailbox import Mailbox
@@ -131,6 +132,12 @@ class _Worker:
         with contextlib.suppress(OSError, AttributeError):  # And whatever its envs started.
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.join()
+
+
+def automatic_count() -> int:
+    """Two processes, where a second has a core and needs nothing of the calling program."""
+    forks = _context().get_start_method() == "fork" and not multiprocessing.current_process().daemon
+    return min(2, usable_cores()) if forks else 1
 
 
 def _context() -> Any:

@@ -60,13 +60,15 @@ def set_attributes(module: nn.Module, state: dict[str, Any]) -> None:
         restore_attribute(module, name, saved)
 
 
-def other_modules(root: nn.Module) -> dict[str, nn.Module]:
-    """Users' own layers, whose plain attributes no `state_dict` covers."""
-    return {
-        name: module
-        for name, module in root.named_modules()
-        if not isinstance(module, Stateful) and not _is_built_in(type(module))
-    }
+def layer_attributes(module: nn.Module) -> dict[str, Any]:
+    """What no `state_dict` covers: a layer's mode and rates, and all that a user's own keeps."""
+    if isinstance(module, Stateful):
+        found = {}
+    elif _is_built_in(type(module)):
+        found = {n: x for n, x in vars(module).items() if type(x) is float and n[0] != "_"}
+    else:
+        found = attributes_of(module)
+    return {**found, "training": module.training}
 
 
 def _is_built_in(kind: type) -> bool:

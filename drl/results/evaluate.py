@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from drl.engine.overlap import usable_cores
 from drl.envs import randomness
 from drl.envs.make import EnvFactory
+from drl.envs.workers import automatic_count
 from drl.errors import ConfigError
 from drl.evaluation import episode_seeds, play_episodes, solved_return
 from drl.imports import project_on_path
@@ -57,7 +57,8 @@ def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) ->
         seeds = episode_seeds(config.seed, "evaluate", config.episodes)
         # Only Gymnasium's own envs are known to bear being forked.
         is_stock = task.maker.is_stock and width > 1 and config.episodes >= 2 * width
-        workers = min(1 + is_stock, usable_cores()) if config.workers == "auto" else config.workers
+        automatic = automatic_count() if is_stock else 1
+        workers = automatic if config.workers == "auto" else config.workers
         if workers > 1 and width == 1:
             raise ConfigError("This run keeps to one instance of its env, so workers should be 1.")
         play = functools.partial(play_episodes, policy.network, policy.greedy, task, width=width)

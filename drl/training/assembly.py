@@ -13,11 +13,11 @@ from drl.agents import BUILT_IN
 from drl.agents.base import Agent, Setup
 from drl.config import RunConfig
 from drl.engine import Engine
-from drl.engine.overlap import usable_cores
 from drl.envs import randomness
 from drl.envs.batch import Envs
 from drl.envs.make import EnvFactory, EnvMaker
 from drl.envs.seeds import derive_seed
+from drl.envs.workers import automatic_count
 from drl.errors import ConfigError
 from drl.evaluation import Task
 from drl.imports import import_class
@@ -73,7 +73,7 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Parts]:
         torch.set_num_threads(config.threads)
         seed = derive_seed(config.seed, "agent")
         stack.enter_context(randomness.seeded(seed))
-        workers = min(2, usable_cores()) if config.workers == "auto" else config.workers
+        workers = automatic_count() if config.workers == "auto" else config.workers
         envs = Envs(maker, config.num_envs, config.seed, settings.gamma, workers)
         stack.callback(envs.release)
         _require_fit(agent_class, settings.name, envs)

@@ -8,7 +8,7 @@ from drl import policy
 from drl.agents.base import Agent
 from drl.errors import ConfigError
 from drl.learning.optimizer import Optimizer, TargetNetwork
-from drl.learning.stateful import attributes_of, other_modules, set_attributes
+from drl.learning.stateful import layer_attributes, set_attributes
 from drl.state import Unsavable, require_restorable
 
 _ADVICE = "Keep it as numbers, arrays or tensors, or leave it out with `unsaved = (<name>,)`."
@@ -23,10 +23,10 @@ class AgentState:
 
     def take(self) -> dict[str, Any]:
         try:
-            others = other_modules(self._agent).items()
+            layers = self._agent.named_modules()
             state = {
                 "agent": self._agent.state_dict(),
-                "layers": {name: attributes_of(module) for name, module in others},
+                "layers": {name: layer_attributes(module) for name, module in layers},
             }
             if before := self._constructed:
                 for name in state["agent"].keys() - before["agent"].keys():
