@@ -1,15 +1,17 @@
 # @package _global_
 num_envs: 16
 workers: auto
-total_steps: 409_600
-eval_every: 409_600
-checkpoint_every: 102_400
+total_steps: 491_520
+average_steps: 16_384
+eval_every: 491_520
+checkpoint_every: 122_880
 agent:
-  gamma: 0.995
+  gamma: 0.996
   lr: 0.002
   critic_lr: 0.004
-  lr_decay_steps: 409_600
-  weight_decay: 0.02
+  lr_decay_steps: 491_520
+  weight_decay: 0.01
+  entropy_weight: 0.015
   rollout_steps: 2048
   activation: relu
   observation_spread: 2
