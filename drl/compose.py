@@ -1,5 +1,6 @@
 """Compose a run's settings with Hydra: defaults, then the tuned file, then overrides."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -79,23 +80,16 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
             f"{launching[0]} is not used by a single run. Its folder is set by run_dir=,"
             " and a launcher needs -m."
         )
-    loader = config_loader(overrides.pop("config_dir", None))
+    config_dir = overrides.pop("config_dir", None)
     if "env.id" in overrides:  # Or the default env would lend its name and its tuned file.
         overrides.setdefault("env", "gym")
-    choices = {key: _choose(loader, key, overrides.pop(key)) for key in GROUPS if key in overrides}
+    names = {key: overrides.pop(key) for key in GROUPS if key in overrides}
+    choices = tuple((key, None if name is None else str(name)) for key, name in names.items())
     try:
-        selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
-        config = loader.load_configuration("train", selection, RunMode.RUN, from_shell=False)
-        chosen = config.hydra.runtime.choices
-        values: Any = OmegaConf.to_container(config)
-        del values["hydra"]
-        values = {**_REFERABLE, **_lower_keys(values)}
-        for group in ("agent", "env"):
-            if not isinstance(values.setdefault(group, {}), dict):
-                raise ConfigError(
-                    f"In a config, {group} should hold settings, not {values[group]}."
-                )
-            values[group].setdefault("name", chosen[group])
+        # Users' own files are read afresh. So are the shipped ones, once any has been edited.
+        read = _file_values if config_dir is None else _file_values.__wrapped__
+        edits = tuple((path, path.stat().st_mtime_ns) for path in CONFIGS.rglob("*.yaml"))
+        values = read(config_dir, choices, edits)
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
         merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
         resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
@@ -107,6 +101,25 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
     if str(resolved["env"].get("exclusive")).lower() in ("true", "yes", "on", "1"):
         resolved["num_envs"] = resolved["num_envs"] if "num_envs" in overrides else 1
     return interpolated(resolved, paths)
+
+
+@functools.lru_cache(256)
+def _file_values(
+    config_dir: str | None, names: tuple[tuple[str, str | None], ...], _edits: object
+) -> dict[str, Any]:
+    """Hydra takes a tenth of a second over this, which a sweep would pay for each of its runs."""
+    loader = config_loader(config_dir)
+    choices = {key: _choose(loader, key, name) for key, name in names}
+    selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
+    config = loader.load_configuration("train", selection, RunMode.RUN, from_shell=False)
+    values: Any = OmegaConf.to_container(config)
+    del values["hydra"]
+    values = {**_REFERABLE, **_lower_keys(values)}
+    for group in ("agent", "env"):
+        if not isinstance(values.setdefault(group, {}), dict):
+            raise ConfigError(f"In a config, {group} should hold settings, not {values[group]}.")
+        values[group].setdefault("name", config.hydra.runtime.choices[group])
+    return dict(values)
 
 
 def interpolated(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

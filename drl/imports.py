@@ -58,6 +58,8 @@ def import_module(name: str) -> ModuleType:
         raise ConfigError(f"'{name}' is not a module that a config may name.")
     if not name.split(".")[0].isidentifier():
         raise ConfigError(f"'{name}' is not a module name. Write it as `import` would take it.")
+    if name in sys.modules:
+        return sys.modules[name]
     # A run below an entry of the path would otherwise import as a package.
     if any(_within_run(Path(entry, *name.split("."))) for entry in sys.path):
         raise ConfigError(f"'{name}' lies in a run folder, and nothing there is imported.")

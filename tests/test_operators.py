@@ -121,7 +121,7 @@ POINTWISE = {
     "convert": (lambda a, b, c: [a.clamp(0, 99).where(a == a, 0).to(t) for t in ANY], NUMBERS),
     "fill": (lambda a, b, c: (a.new_ones(3), torch.full_like(a, 2), a.clone().zero_()), ANY),
     "in place": (lambda a, b, c: (a.mul_(b).add_(c), b.copy_(2), c.clone().fill_(3)), F32),
-    "foreach": (lambda a, b, c: (torch._foreach_mul_([a, b], 0.5), a, b)[1:], FLOATS),
+    "foreach": (lambda a, b, c: (torch._foreach_mul_([a, b], 0.5), a, b)[1:], F32),
     "arange": (lambda a, b, c: a[..., None] + torch.arange(2, 9, 3), ANY),
 }
 

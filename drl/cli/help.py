@@ -49,7 +49,8 @@ def describe(settings: type[Settings], prefix: str = "", values: Mapping[str, An
         if not field.description:
             continue
         value = values.get(name, field.default)
-        shown = value if isinstance(value, str | Path) else json.dumps(value, default=dict)
+        value = value.model_dump() if isinstance(value, Settings) else value
+        shown = value if isinstance(value, str | Path) else json.dumps(value, default=str)
         missing = field.is_required() and name not in values
         heading = f"  {prefix}{name}={'<required>' if missing else shown}"
         options = choices(field.annotation)

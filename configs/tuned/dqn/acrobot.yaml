@@ -1,10 +1,12 @@
 # @package _global_
-# Held random actions find the first swing-up far sooner.
 total_steps: 160_000
-eval_every: 16_000
+average_steps: 4096
+eval_every: 40_000
 eval_episodes: 40
 agent:
   lr_decay_steps: 160_000
-  lr: 0.002
-  epsilon_hold: 10
+  lr: 0.003
+  advantage_learning: 0.5
+  train_every: 4
   tau: 0.03
+  observation_spread: 2
