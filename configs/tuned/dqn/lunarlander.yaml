@@ -1,6 +1,6 @@
 # @package _global_
 # The average of the latest weights lands better than any that a few evaluations could pick.
-num_envs: 16
+num_envs: 32
 total_steps: 128_000
 average_steps: 2048
 eval_every: 128_000
@@ -10,10 +10,11 @@ agent:
   gamma: 0.995
   lr: 0.003
   lr_decay_steps: 128_000
-  weight_decay: 0.05
+  weight_decay: 0.04
   advantage_learning: 0.5
   train_every: 4
-  buffer_size: 60_000
+  batch_size: 192
+  double: true  # With so little discount, about one seed in twenty would diverge without it.
   learning_starts: 2000
   tau: 0.03
   observation_spread: 2
