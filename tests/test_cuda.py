@@ -108,6 +108,16 @@ def test_a_capture_that_fails_leaves_a_plain_function_that_says_so():
     assert train("dqn", device="cuda", compile=True).summary["compiled"]
 
 
+def test_what_happens_on_the_cpu_is_not_frozen_into_a_graph():
+    rate, engine = torch.zeros(()), Engine("cuda", notify=lambda _: None)
+    scaled = engine.update(lambda x: {"y": x * rate}, 0.0)
+    for value in (1, 2):
+        rate.fill_(value)
+        assert scaled(1.0)["y"] == value
+    noisy = engine.update(lambda x: {"y": x * torch.rand(())}, 0.0)
+    assert noisy(1.0)["y"] != noisy(1.0)["y"]
+
+
 def test_results_outlast_the_next_call():
     update = Engine("cuda").update(lambda x: {"y": 2 * x}, 0.0)
     assert [result["y"].item() for result in [update(1.0), update(2.0)]] == [2, 4]

@@ -97,7 +97,8 @@ class Function:
         self._guard = guard = Guard(self.function)
         with guard.watching():
             trace = Trace(self.function, arguments)
-        guard.pin(trace.captured.values(), any(call.grad_enabled for call in trace.calls))
+        differentiates = any(call.grad_enabled for call in trace.calls)
+        guard.pin(trace.captured.values(), self._backend.device.type, differentiates)
         self._unchanged = guard.quick_test()
         return trace, guard
 

@@ -85,12 +85,14 @@ class Guard:
                 f"it changes {label}; do that outside, and pass the value as an argument"
             )
 
-    def pin(self, tensors: Iterable[Tensor], differentiates: bool) -> None:
+    def pin(self, tensors: Iterable[Tensor], device: str, differentiates: bool) -> None:
         """Compiled code holds on to these tensors' addresses, and to which have gradients."""
         for tensor in tensors:
             if id(tensor) in self._older:
                 label, _ = self._older[id(tensor)]
                 self._check(f"{label}.data", _ADDRESS, tensor.data_ptr, None, tensor.data_ptr())
+                if tensor.device.type != device:  # A CUDA graph would keep its first value.
+                    self._obstruct(f"it reads {label}, which is not on the {device} device")
                 if differentiates and tensor.requires_grad:
                     self._check(f"{label}.requires_grad", "{0}.requires_grad", tensor, None, True)
 

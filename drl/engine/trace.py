@@ -58,6 +58,9 @@ class Trace(TorchDispatchMode):
             self.output = function(*arguments)
         for tensor in tensors_in(self.output):
             self._note(tensor)
+        cpu = torch.default_generator
+        if len(generators) > 1 and not torch.equal(cpu.get_state(), self._generators[cpu]):
+            self.obstruct("it draws random numbers on the CPU; pass device= to the draw")
 
     def undo(self) -> None:
         for tensor, before in reversed(self._backups):
