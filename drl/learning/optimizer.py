@@ -32,10 +32,10 @@ class Optimizer(nn.Module):
         self.weight_decay = weight_decay
         self.source = network, list(network.parameters())
         """The network and its weights as they were, by which a later swap is noticed."""
-        self.trained: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
+        self.trained = tuple(p for p in network.parameters() if p.requires_grad)
         self._change = torch.zeros_like(nn.utils.parameters_to_vector(self.trained))
         pieces = self._change.split([p.numel() for p in self.trained])
-        self._changes = [piece.view_as(p) for piece, p in zip(pieces, self.trained, strict=True)]
+        self._changes = tuple(map(Tensor.view_as, pieces, self.trained))
         self.register_buffer("mean", torch.zeros_like(self._change))
         self.register_buffer("mean_square", torch.zeros_like(self._change))
         # 1 - beta ** steps for each moment, kept as running values like the moments themselves.
@@ -75,14 +75,14 @@ class TargetNetwork(nn.Module):
     def __init__(self, online: nn.Module) -> None:
         super().__init__()
         shared = {id(m): m for m in online.modules() if isinstance(m, Normalizer)}
-        self.network = copy.deepcopy(online, shared).eval()
+        self.network = copy.deepcopy(online, shared).eval().requires_grad_(False)
         self.source = online, list(online.parameters())
         states = (network.state_dict(keep_vars=True).values() for network in (self.network, online))
-        self.pairs = [
+        self.pairs = tuple(
             (own, followed)
             for own, followed in zip(*states, strict=True)
             if isinstance(own, Tensor) and own is not followed
-        ]
+        )
         """Each weight or buffer, and the one that it follows."""
 
     def train(self, mode: bool = True) -> Self:
