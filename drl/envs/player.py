@@ -69,9 +69,7 @@ class Player:
 
     def learnt_by_wrappers(self) -> dict[str, Any]:
         """What a policy needs with it, to see what it saw in training."""
-        state = dict(self.carried)
-        for key, statistics in self.wrappers.now(statistics_only=True).items():
-            state[key] = statistics
+        state = self.carried | self.wrappers.now(statistics_only=True)
         return {
             "state": self.wrappers.learnt(state),
             "standardize": self.wrappers.standardization(),

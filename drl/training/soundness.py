@@ -65,10 +65,6 @@ def require_sound(agent: Agent) -> None:
 
 
 def _members(value: Any) -> list[Any]:
-    return list(
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, list | tuple)
-        else ()
-    )
+    if isinstance(value, dict):
+        return list(value.values())
+    return list(value) if isinstance(value, list | tuple) else []
