@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from drl.envs import course as course  # Registers the course's envs with Gymnasium.
+from drl import envs as envs  # Registers our own envs with Gymnasium.
 
 if TYPE_CHECKING:
     from drl.api import train as train
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from drl.sweeps.settings import Interval as Interval
     from drl.tabular.model import solve as solve
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that `drl --help` does not wait for torch.
 _HOMES = {

@@ -1,24 +1,25 @@
 """Training from Python, and the one way in for the command line too."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from drl.compose import GROUPS, compose, interpolated
-from drl.envs.make import EnvFactory
+from drl.compose import GROUPS, compose, env_settings, interpolated
+from drl.envs.make import AnyEnv, EnvFactory
 from drl.errors import ConfigError
 from drl.imports import project_on_path, require_named_if_shipped
+from drl.objects import take_apart
 from drl.run import folder
-from drl.settings import flatten, normalize_key, overlay
+from drl.run.old_configs import as_first_asked
+from drl.settings import flatten
 from drl.training import launch
 from drl.training.assembly import resolve
 from drl.training.trainer import Callback
 
 
 def train(
-    agent: str | None = None,
-    env: str | EnvFactory | None = None,
+    agent: str | type | None = None,
+    env: str | AnyEnv | EnvFactory | None = None,
     *,
     overrides: Mapping[str, Any] | None = None,
     callback: Callback | None = None,
@@ -26,21 +27,13 @@ def train(
 ) -> launch.Run:
     """Train an agent, or resume a run, as `drl train` does.
 
-    `env` is a config's name or a function that makes an env. `settings` and `overrides` take the
-    command line's keys; dotted ones need the mapping: `overrides={"agent.lr": 1e-3}`. `callback`
-    is given a `Report` at each point of the curves, and ends the run by returning True.
+    `agent` is a config's name or a class. `env` is a config's name, a Gymnasium id, an env, or a
+    function that makes one. `settings` and `overrides` take the command line's keys; dotted ones
+    need the mapping: `overrides={"agent.lr": 1e-3}`. `callback` is given a `Report` at each point
+    of the curves, and ends the run by returning True.
     """
-    given = {
-        normalize_key(key): os.fspath(value) if isinstance(value, os.PathLike) else value
-        for key, value in {**(overrides or {}), **settings}.items()
-    }
-    factory = env if callable(env) else None
-    if factory:
-        given = {"env": "gym", "env.name": "custom", **given}
-    elif env is not None:
-        given["env"] = env
-    if agent is not None:
-        given["agent"] = agent
+    named = {key: value for key, value in (("agent", agent), ("env", env)) if value is not None}
+    given, factory, _classes = take_apart({**(overrides or {}), **settings, **named})
     with project_on_path():
         source, composed = given.pop("resume", None), None
         if source in (None, "auto"):
@@ -52,12 +45,26 @@ def train(
         return launch.resume(source, _resumed_settings(source, given, composed), factory, callback)
 
 
-def train_composed(settings: Mapping[str, Any], resume: bool) -> launch.Run:
+def train_composed(
+    settings: Mapping[str, Any], factory: EnvFactory | None, resume: bool
+) -> launch.Run:
     """For a sweep's job, whose settings are complete and include its `run_dir`."""
     with project_on_path():
-        if resume:
-            return launch.resume(settings["run_dir"], settings, None, None)
-        return launch.start(resolve(settings), None, None)
+        if not resume:
+            return launch.start(resolve(settings), factory, None)
+        run = Path(settings["run_dir"])
+        return launch.resume(run, repeated(settings, run, bool(factory)), factory, None)
+
+
+def repeated(
+    composed: Mapping[str, Any], run: Path, has_factory: bool, typed: Any = ()
+) -> dict[str, Any]:
+    """The settings that a command stands for when it is repeated on its own run."""
+    saved = folder.read_config(run)
+    wanted = as_first_asked(resolve(composed).model_dump(), saved, typed)
+    if has_factory and "num_envs" not in typed:  # A vector env may have set it.
+        wanted["num_envs"] = saved["num_envs"]
+    return wanted
 
 
 def _existing_run(composed: dict[str, Any]) -> str | None:
@@ -77,25 +84,15 @@ def _resumed_settings(
     if composed and given.keys() & {"config_dir", "tuned"}:
         # The user's files may have been edited since. Without any, a difference could only come
         # from a newer drl's defaults, which a stored run does not follow.
-        return _with_newer_keys_as_saved(resolve(composed).model_dump(), saved, given)
+        return repeated(composed, run, not saved["env"]["id"], given)
+    if given.get("env") is not None:
+        given |= env_settings(str(given["env"]), given.get("config_dir"))
     for group in ("agent", "env"):
         # Naming the run's own agent or env again is harmless, as in a repeated command line.
-        name = str(given.get(f"{group}.name", given.get(group, ""))).lower()
+        name = str(given.get(f"{group}.name", given.get(group) or "")).lower()
         if name and name != str(saved.get(group, {}).get("name")).lower():
             given[f"{group}.name"] = name
     if given.get("tuned") is not None:
         raise ConfigError("tuned cannot be set on a resume: the run keeps its saved settings.")
     changes = {key: value for key, value in given.items() if key not in (*GROUPS, "config_dir")}
     return interpolated(saved, changes)
-
-
-def _with_newer_keys_as_saved(
-    wanted: dict[str, Any], saved: dict[str, Any], given: dict[str, Any]
-) -> dict[str, Any]:
-    """A run from before format 3 keeps the values that stand for settings it did not have."""
-    stored, older = flatten(saved), flatten(folder.ENV_BEFORE_FORMAT_3, "env.")
-    if not older.items() <= stored.items():
-        return wanted
-    kept = {**older, "average_steps": 0, "env.eval_max_steps": stored["env.eval_max_steps"]}
-    kept |= {"agent.lag": stored.get("agent.lag", False)} if "lag" in wanted["agent"] else {}
-    return overlay(wanted, {key: value for key, value in kept.items() if key not in given})

@@ -1,6 +1,7 @@
 """Compose a run's settings with Hydra: defaults, then the tuned file, then overrides."""
 
 import functools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from drl.config import RunConfig
+from drl.config import EnvConfig, RunConfig
 from drl.errors import ConfigError, unknown
 from drl.settings import flatten, overlay
 
@@ -81,6 +82,8 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
             " and a launcher needs -m."
         )
     config_dir = overrides.pop("config_dir", None)
+    if overrides.get("env") is not None:
+        overrides |= env_settings(str(overrides["env"]), config_dir)
     if "env.id" in overrides:  # Or the default env would lend its name and its tuned file.
         overrides.setdefault("env", "gym")
     names = {key: overrides.pop(key) for key in GROUPS if key in overrides}
@@ -98,9 +101,22 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         raise ConfigError(
             f"A config cannot be read: {' '.join(str(error).split())}{advice}"
         ) from None
-    if str(resolved["env"].get("exclusive")).lower() in ("true", "yes", "on", "1"):
+    if EnvConfig.parse({"exclusive": resolved["env"].get("exclusive", False)}, "env.").exclusive:
         resolved["num_envs"] = resolved["num_envs"] if "num_envs" in overrides else 1
     return interpolated(resolved, paths)
+
+
+def env_settings(name: str, config_dir: str | None) -> dict[str, str]:
+    """A Gymnasium id stands for the shipped config of just that env, if there is one."""
+    if not re.search(r"-v\d+$|:", name) or name in config_loader(config_dir).get_group_options(
+        "env"
+    ):
+        return {"env": name}
+    for path in sorted(CONFIGS.glob("env/*.yaml")):
+        shipped = yaml.safe_load(path.read_bytes())
+        if shipped.get("id") == name and not shipped.keys() & {"kwargs", "wrappers"}:
+            return {"env": path.stem}
+    return {"env": "gym", "env.id": name}
 
 
 @functools.lru_cache(256)
@@ -110,6 +126,8 @@ def _file_values(
     """Hydra takes a tenth of a second over this, which a sweep would pay for each of its runs."""
     loader = config_loader(config_dir)
     choices = {key: _choose(loader, key, name) for key, name in names}
+    if choices.get("agent", "") is None:
+        choices["tuned"] = None
     selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
     config = loader.load_configuration("train", selection, RunMode.RUN, from_shell=False)
     values: Any = OmegaConf.to_container(config)
@@ -118,7 +136,7 @@ def _file_values(
     for group in ("agent", "env"):
         if not isinstance(values.setdefault(group, {}), dict):
             raise ConfigError(f"In a config, {group} should hold settings, not {values[group]}.")
-        values[group].setdefault("name", config.hydra.runtime.choices[group])
+        values[group].setdefault("name", config.hydra.runtime.choices.get(group))
     return dict(values)
 
 
@@ -158,6 +176,8 @@ def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _choose(loader: ConfigLoaderImpl, group: str, name: Any) -> str | None:
+    if group == "agent" and name is None:  # A class of the user's own, with its own defaults.
+        return None
     if group == "tuned":
         if name is None or str(name).lower() in ("none", "false"):
             return None

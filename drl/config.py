@@ -1,5 +1,6 @@
 """The settings of a run. Each agent declares its own beside its code."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -7,11 +8,21 @@ from pydantic import Field
 
 from drl.settings import Count, PositiveCount, Settings
 
+_NAMES_IN_USE = (
+    *("step", "return", "length", "episodes", "episodes_cut", "episode_return", "episode_length"),
+    *("mean_return", "mean_length", "final_return", "return_mean", "return_std", "success_rate"),
+)
 
-class WrapperConfig(Settings):
+
+class ClassConfig(Settings):
     target: str
-    """A `gymnasium.Wrapper` subclass, as `module:Class`."""
+    """As `module:Class`."""
     kwargs: dict[str, Any] = {}
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _name_alone_is_enough(cls, value: Any) -> Any:
+        return {"target": value} if isinstance(value, str) else value
 
 
 class Stage(Settings):
@@ -38,9 +49,18 @@ class EnvConfig(Settings):
     """A Gymnasium id. `module:Id` imports the module first."""
     kwargs: dict[str, Any] = {}
     """Passed to `gymnasium.make`."""
-    wrappers: list[WrapperConfig] = []
+    eval_kwargs: dict[str, Any] = {}
+    """Laid over `kwargs` wherever the policy is evaluated or shown."""
+    metrics: list[str] = []
+    """Keys of an episode's last `info` to log, besides `is_success`."""
+    masks: Literal["auto"] | bool = "auto"
+    """Obey `info["action_mask"]` or `action_masks()`. `auto` does wherever there is one, Taxi's
+    advice aside; `true` insists."""
+    envpool: bool = False
+    """Train on EnvPool's env of this id. Evaluation stays on Gymnasium's."""
+    wrappers: list[ClassConfig] = []
     """Applied in order: `module:Class`, or `{target: module:Class, kwargs: {...}}`."""
-    shaping: WrapperConfig | None = None
+    shaping: ClassConfig | None = None
     """A `drl.PotentialShaping` subclass, used in training only."""
     curriculum: list[Stage] = []
     """Easier stages to train on before the task itself: `{kwargs: {...}, until_return: x}`."""
@@ -58,12 +78,17 @@ class EnvConfig(Settings):
     images: ImageSettings = ImageSettings()
     """How an observation that is an image is read: `channels` and `scale`."""
 
-    @pydantic.field_validator("wrappers", "shaping", mode="before")
+    @pydantic.field_validator("metrics", mode="before")
     @classmethod
-    def _name_alone_is_enough(cls, value: Any) -> Any:
-        if isinstance(value, list):
-            return [cls._name_alone_is_enough(entry) for entry in value]
-        return {"target": value} if isinstance(value, str) else value
+    def _fit_for_tags_and_columns(cls, keys: Any) -> Any:
+        keys = [keys] if isinstance(keys, str) else keys
+        for key in map(str, keys if isinstance(keys, list) else ()):
+            if not re.fullmatch(r"[^\W\d][\w./ -]*", key) or key in _NAMES_IN_USE:
+                raise ValueError(
+                    f"metrics cannot hold '{key}'. A key starts with a letter, has no commas or"
+                    f" quotes, and is none of drl's own: {', '.join(_NAMES_IN_USE)}"
+                )
+        return keys
 
 
 class RunConfig(Settings):
@@ -78,7 +103,7 @@ class RunConfig(Settings):
     stop_return: float | None = None
     """End the run when a periodic evaluation reaches this mean return."""
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
-    """Copies of the env that are stepped together."""
+    """Copies of the env that are stepped together. A vector env brings its own number."""
     workers: Literal["auto"] | PositiveCount = 1
     """Processes that share the envs, this one included; `auto` is two on Linux, given two cores.
     It never changes the result."""
@@ -86,6 +111,9 @@ class RunConfig(Settings):
     """Steps between the evaluations that choose the saved policy; 0 keeps the last policy."""
     eval_episodes: PositiveCount = 10
     """Episodes in each periodic evaluation."""
+    best_by: str | None = None
+    """Choose the saved policy by `success_rate` or one of `env.metrics`, and only then by return.
+    With a minus sign, as in `-cost`, lower is better."""
     final_eval_episodes: Count = 20
     """Fresh episodes behind the summary's score; 0 skips it."""
     average_steps: Count = 0
@@ -121,7 +149,10 @@ class RunConfig(Settings):
         return EnvConfig.parse(value, "env.") if isinstance(value, dict) else value
 
     @pydantic.model_validator(mode="after")
-    def _one_env_if_exclusive(self) -> Self:
-        if self.env.exclusive and self.num_envs > 1:
-            raise ValueError(f"env.exclusive=true needs num_envs=1, not {self.num_envs}")
+    def _best_by_a_logged_metric(self) -> Self:
+        known = ["success_rate", *self.env.metrics]
+        if self.best_by and self.best_by.removeprefix("-") not in known:
+            raise ValueError(f"best_by={self.best_by} should be success_rate, or in env.metrics")
+        if self.best_by and not self.eval_every:
+            raise ValueError("best_by chooses among periodic evaluations, so it needs eval_every")
         return self

@@ -31,8 +31,14 @@ class Interrupted(KeyboardInterrupt):
         return Interrupted, (str(self), self.signal_number)
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> ConfigError:
-    choices = sorted(choices)
-    close = difflib.get_close_matches(name.lower(), choices, n=1)
+def unknown(
+    kind: str, name: str, choices: Iterable[str], elsewhere: Iterable[str] = ()
+) -> ConfigError:
+    """`elsewhere` are dotted keys, one of which may be this one in its right place."""
+    choices, last = sorted(choices), name.lower().rpartition(".")[2]
+    close = [key for key in elsewhere if key.rpartition(".")[2] == last]
+    close += difflib.get_close_matches(name.lower(), choices, n=1)
+    ends = {key.rpartition(".")[2]: key for key in elsewhere}
+    close += [ends[end] for end in difflib.get_close_matches(last, ends, n=1, cutoff=0.8)]
     hint = f" Did you mean '{close[0]}'?" if close else ""
     return ConfigError(f"Unknown {kind} '{name}'.{hint} Choices: {', '.join(choices)}")

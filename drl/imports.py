@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from drl.classes import is_loaded, loaded_class, split
 from drl.errors import ConfigError
 from drl.run.folder import is_run
 
@@ -32,13 +33,11 @@ def _within_run(path: Path) -> bool:
 
 def require_named_if_shipped(run: Path, config: dict[str, Any], named: Iterable[Any]) -> None:
     """A package that holds the run may have come with it, so the command must name it."""
-    env = config.get("env") or {}
-    wrappers = [w for w in [*env.get("wrappers", ()), env.get("shaping")] if w]
-    classes = [w.get("target") if isinstance(w, dict) else w for w in wrappers]
+    env, agent = config.get("env") or {}, config.get("agent") or {}
+    entries = filter(None, [*env.get("wrappers", ()), env.get("shaping"), agent.get("encoder")])
+    classes = [entry.get("target") if isinstance(entry, dict) else entry for entry in entries]
     words = set(re.findall(r"[\w.]+", " ".join(map(str, named))))
-    for target in map(
-        str, [(config.get("agent") or {}).get("target"), *classes, f"{env.get('id')}."]
-    ):
+    for target in map(str, [agent.get("target"), *classes, f"{env.get('id')}."]):
         module = target.rpartition(":" if ":" in target else ".")[0]
         packages = [Path(entry, module.partition(".")[0]) for entry in sys.path if module]
         holds_run = any(
@@ -74,11 +73,6 @@ def import_module(name: str) -> ModuleType:
 
 
 def import_class(target: str, base: type) -> Any:
-    """Only subclasses of `base` pass, so a saved config cannot name an arbitrary callable."""
-    module, _, name = target.rpartition(":" if ":" in target else ".")
-    if not module:
-        raise ConfigError(f"'{target}' should have the form module:Class.")
-    found = getattr(import_module(module), name, None)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise ConfigError(f"'{target}' does not name a subclass of {base.__name__}.")
-    return found
+    if not is_loaded(target):
+        import_module(split(target)[0])
+    return loaded_class(target, base)

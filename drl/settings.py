@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 PositiveFraction = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+_CLASS_KEYS = ("encoder", "shaping")
+"""Each is a `module:Class`, which `kwargs` may be set beneath."""
 
 
 class Settings(pydantic.BaseModel):
@@ -71,9 +74,13 @@ def overlay(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str
         for parent in parents:
             if node.get(parent) is None:
                 node[parent] = {}
+            elif isinstance(node[parent], str) and parent in _CLASS_KEYS:
+                node[parent] = {"target": node[parent]}
             node = node[parent]
             if not isinstance(node, dict):
                 raise ConfigError(f"Unknown key '{key}': {parent} is set as a whole.")
+        if isinstance(value, str) and name in _CLASS_KEYS and f"{key}.kwargs" in str([*overrides]):
+            value = {"target": value}
         if isinstance(value, Mapping) and isinstance(node.get(name), dict):
             value = {**node[name], **value}
         node[name] = value
@@ -85,8 +92,8 @@ def normalize_key(key: str) -> str:
     if key.strip().lower().startswith("hydra.launcher."):
         *ours, theirs = (key.strip() + ".").split(".", 3)
         return ".".join([*map(str.lower, ours), theirs]).rstrip(".")
-    start, dot_kwargs, _ = key.strip().lower().partition(".kwargs.")
-    return start + dot_kwargs + key.strip()[len(start + dot_kwargs) :]
+    start, *rest = re.split(r"(?<=[._]kwargs\.)", key.strip(), maxsplit=1, flags=re.IGNORECASE)
+    return "".join([start.lower(), *rest])
 
 
 def choices(annotation: Any) -> list[str]:

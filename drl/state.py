@@ -28,7 +28,7 @@ _ATOMS = (bool, int, float, complex, str, bytes, type(None))
 _FIXTURES = (
     *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType),
     *(io.IOBase, logging.Logger, PurePath, np.dtype, np.ufunc, torch.dtype, torch.device),
-    *(functools.partial, Settings, gym.Env, gym.Space),
+    *(functools.partial, Settings, gym.Env, gym.vector.VectorEnv, gym.Space),
 )
 """Set up by a constructor and never learnt, so there is nothing to save. A class of ours joins
 them by having an attribute `holds_no_state`."""

@@ -22,7 +22,7 @@ from drl.training.assembly import resolve
     ("words", "expected"),
     [
         ("agent=dqm", "Unknown agent 'dqm'. Did you mean 'dqn'? Choices: actor_critic, dqn"),
-        ("env=CartPole-v1", "env=gym env.id="),
+        ("env=cartpol_e", "env=gym env.id="),
         ("env=gym", "env.id is required"),
         ("env=gym env.id=Nothing-v0", "Nothing"),
         ("env=gym env.id=no_module:Env-v0", "No module 'no_module'"),
@@ -35,7 +35,7 @@ from drl.training.assembly import resolve
         ("agent.lr=nan", "agent.lr=nan is not valid"),
         ("agent.hidden=[64,0]", "agent.hidden.1=0"),
         ("agent.action_input=true", "agent.action_input=true needs agent.dueling=false"),
-        ("agent.buffer_size=4", "at least n_step x num_envs"),
+        ("agent.buffer_size=4", "at least 96"),
         ("total_steps=1.5", "total_steps=1.5 is not valid"),
         ("total_steps=true", "total_steps should be a number"),
         ("total_steps=1,000", "Add -m for a sweep"),

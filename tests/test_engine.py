@@ -79,7 +79,7 @@ def assert_learns_the_same(run, tolerance):
     runs = [run(compile) for compile in (True, False)]
     assert [each.summary["compiled"] for each in runs] == [True, False]
     compiled, eager = (last_state(each.dir)["agent"] for each in runs)
-    moments = [key for key in eager if key.endswith("optimizer.mean")]
+    moments = [key for key in eager if "optimizer" in key and key.endswith(".mean")]
     assert moments and all(eager[key].abs().max() > 1e-6 for key in moments)
     tensors = [
         {k: v for k, v in state.items() if torch.is_tensor(v)} for state in (compiled, eager)

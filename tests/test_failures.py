@@ -186,7 +186,7 @@ def test_a_saved_config_runs_nothing_of_its_own(change, inside, monkeypatch, tmp
 
 def test_stored_files_are_plain_data(cartpole_run, monkeypatch):
     for path in [cartpole_run / "policy.pt", *list_checkpoints(cartpole_run)]:
-        assert torch.load(path, weights_only=True)["format_version"] == 3
+        assert torch.load(path, weights_only=True)["format_version"] == 4
 
     class Trap:
         def __reduce__(self):

@@ -13,7 +13,9 @@ from toy_envs import UNIT, AnySpaces
 import drl
 from drl.envs.seeds import derive_seed
 from drl.errors import ConfigError
-from drl.evaluation import Task, play_episodes
+from drl.evaluation import play_episodes
+from drl.evaluation.task import Task
+from drl.learning.chooser import Chooser
 from drl.run.checkpoints import list_checkpoints
 
 STATE = torch.zeros(1, 1)
@@ -171,12 +173,10 @@ def test_intervals_count_steps_whatever_the_number_of_envs(agent):
 
 def test_parallel_and_serial_evaluation_agree():
     with live("dqn", "cartpole") as parts:
-        greedy = parts.engine.inference(parts.agent.policy.greedy)
-        play = functools.partial(
-            play_episodes, parts.agent.policy, greedy, Task(parts.maker), range(20)
-        )
-        assert play(width=1)[0].tolist() == play(width=7)[0].tolist()
-        assert len(set(play()[0])) > 1
+        choose = Chooser(parts.agent.policy, parts.engine)
+        play = functools.partial(play_episodes, choose, Task(parts.maker), range(20))
+        assert play(width=1) == play(width=7)
+        assert len({result.score for result in play(width=16)}) > 1
 
 
 def test_an_endless_env_is_capped_in_evaluation():

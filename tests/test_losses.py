@@ -10,9 +10,11 @@ from helpers import live
 from torch import tensor
 from toy_envs import UNIT, AnySpaces
 
-from drl.learning.actors import Gaussian, SquashedActor
+from drl.learning.actors import SquashedActor
+from drl.learning.distributions import Gaussian
 from drl.learning.losses import difference
 from drl.learning.replay import Experience
+from drl.learning.rollout import Steps
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
 
@@ -74,12 +76,12 @@ def test_target_network_is_averaged_or_copied_periodically():
             assert torch.equal(parts.agent.target(STATES), parts.agent.policy(STATES)) == copied
 
 
-def policy_gradient_loss(name, method, *columns, **tuning):
+def policy_gradient_loss(name, *columns, weights=(), **tuning):
     """The policy takes the sampled actions with chances 0.75 and 0.5; the values are 1 and 2."""
     with linear(name, normalize_advantages=False, **tuning) as parts:
         set_table(parts.agent.policy, [[math.log(3), 0], [0, 0]])
         set_table(parts.agent.critic, [[1.0], [2]])
-        losses = getattr(parts.agent, method)(STATES, tensor([0, 1]), *map(tensor, columns))
+        losses = parts.agent.loss(Steps(STATES, tensor([0, 1]), *map(tensor, columns)), *weights)
     return {key: value.item() for key, value in losses.items()}
 
 
@@ -90,9 +92,11 @@ def test_actor_critic_and_reinforce_losses():
         {"loss/actor": actor, "loss/critic": 1.0, "train/entropy": entropy}, abs=1e-6
     )
     columns = [2.0, -1], [3.0, 2]
-    assert policy_gradient_loss("actor_critic", "loss", *columns, entropy_weight=0.1) == expected
+    assert policy_gradient_loss("actor_critic", *columns, entropy_weight=0.1) == expected
     assert (
-        policy_gradient_loss("reinforce", "loss", *columns, [0.5, 0.5], entropy_weight=0.1)
+        policy_gradient_loss(
+            "reinforce", *columns, weights=[tensor([0.5, 0.5])], entropy_weight=0.1
+        )
         == expected
     )
 
@@ -103,9 +107,7 @@ def test_actor_critic_and_reinforce_losses():
 )
 def test_ppo_clips_only_what_would_gain(advantages, objective):
     old = [math.log(0.5), 0.0]  # So the ratios are 1.5 and 0.5.
-    losses = policy_gradient_loss(
-        "ppo", "clipped_loss", advantages, [3.0, 2], old, entropy_weight=0
-    )
+    losses = policy_gradient_loss("ppo", advantages, [3.0, 2], old, entropy_weight=0)
     assert losses["loss/actor"] == pytest.approx(-objective)
     assert losses["train/clip_fraction"] == 1
     assert losses["train/kl"] == pytest.approx(-(math.log(1.5) + math.log(0.5)) / 2)
@@ -124,7 +126,9 @@ def test_successors_have_their_own_values_at_the_ends_of_episodes_and_rollouts()
         set_table(parts.agent.critic, [[3.0], [7]])
         states, successors = np.float32([[0, 1, 1, 0, 0], [1, 0, 1, 0, 1]])[..., None, None]
         ends = np.array([[0, 1, 0, 0, 0], [0, 0, 1, 0, 0]], bool)[..., None]
-        values = parts.agent.values(Transition(states, None, None, successors, *ends))
+        values = parts.agent.rollout.values(
+            parts.agent._value, Transition(states, None, None, successors, *ends)
+        )
     assert np.squeeze(values).tolist() == [[3, 7, 7, 3, 3], [7, 3, 7, 3, 7]]
 
 
@@ -153,7 +157,8 @@ def test_densities_match_torch_distributions():
     torch.manual_seed(0)
     actions, noise = ActionCodec(spaces.Box(-1, 1, (2,))), torch.randn(2, 2)
     normal = torch.distributions.Normal(tensor([[0.3, -0.2]] * 2), math.exp(-0.5))
-    log_density, entropy = Gaussian(actions, -0.5).assess(normal.mean, noise)
+    ours = Gaussian(normal.mean, torch.full((2,), -0.5))
+    log_density, entropy = ours.log_prob(noise), ours.entropy()
     torch.testing.assert_close(log_density, normal.log_prob(noise).sum(1))
     torch.testing.assert_close(entropy, normal.entropy().sum(1))
     actor = SquashedActor(ObservationCodec(spaces.Discrete(2)), actions, [])

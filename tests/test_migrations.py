@@ -10,7 +10,7 @@ from torch import nn
 from toy_envs import UNIT, AnySpaces
 
 import drl
-from drl.learning.networks import Critic
+from drl.learning.critics import Critic
 from drl.run import folder
 from drl.run.migrations import migrated
 
@@ -23,7 +23,7 @@ def test_format_1_twin_critics_keep_their_values_and_each_weight_its_moments():
     state = {k: v for k, v in agent.state_dict().items() if not k.startswith(("critics", "targ"))}
     old = {}
     for name in ("critics", "targets.network"):
-        old[name] = nn.ModuleList(Critic(agent.policy.encoder, [5, 4], "relu", 1) for _ in "ab")
+        old[name] = nn.ModuleList(Critic(agent.policy, 1) for _ in "ab")
         state |= old[name].state_dict(prefix=f"{name}.twins.")
     # Moments that are functions of their weights show where each one ends up.
     flat = nn.utils.parameters_to_vector(old["critics"].parameters()).detach()

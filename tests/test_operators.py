@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torch.utils._pytree import tree_map
 
-from drl.engine import operators
+from drl.engine import pointwise
 from drl.engine.kernel import Kernel, Machine, host, object_code
 from drl.engine.program import Program
 from drl.engine.threads import Helper, runtime_kernels
@@ -83,7 +83,12 @@ def check(function, native=True, atol=1e-6, rtol=1e-5, **options):
     return actual
 
 
-F32, INTEGERS = FLOATS[:1], ANY[2:]
+def tame(x):
+    """ATen's own vector and scalar code disagree on what some activations give at infinity."""
+    return torch.where(x == x, x, 0).clamp(-90, 90)
+
+
+F32, INTEGERS, SMOOTH = FLOATS[:1], ANY[2:], ("gelu", "mish", "silu")
 POINTWISE = {
     "add": (lambda a, b, c: (a + b, 3 + a, a + 0.5), ANY),
     "sub": (lambda a, b, c: (a - b, torch.sub(a, b, alpha=2)), NUMBERS),
@@ -100,6 +105,21 @@ POINTWISE = {
     "tanh_backward": (lambda a, b, c: aten.tanh_backward(a, b.clamp(-0.9, 0.9)), F32),
     "sigmoid_backward": (lambda a, b, c: aten.sigmoid_backward(a, b.sigmoid()), F32),
     "softplus_backward": (lambda a, b, c: aten.softplus_backward(a.tanh(), b.tanh(), 2, 1), F32),
+    "elu": (lambda a, b, c: (functional.elu(a), functional.selu(a)), F32),
+    "elu_backward": (
+        lambda a, b, c: [
+            aten.elu_backward(a.tanh(), 2, 3, 0.5, flag, tame(b)) for flag in (False, True)
+        ],
+        F32,
+    ),
+    **{n: (lambda a, b, c, n=n: getattr(aten, n)(tame(a)), F32) for n in SMOOTH},
+    **{
+        f"{n}_backward": (
+            lambda a, b, c, n=n: getattr(aten, f"{n}_backward")(a.tanh(), tame(b)),
+            F32,
+        )
+        for n in SMOOTH
+    },
     "maximum": (lambda a, b, c: a.maximum(b), ANY),
     "minimum": (lambda a, b, c: a.minimum(b), ANY),
     "clamp": (lambda a, b, c: (a.clamp(1, 3), a.clamp(max=2), a.clamp(b, c)), NUMBERS),
@@ -113,7 +133,7 @@ POINTWISE = {
     "logical_or": (lambda a, b, c: a.logical_or(b), ANY),
     **{
         name: (lambda a, b, c, name=name: [getattr(a, name)(x) for x in (b, 1, 0.5)], ANY)
-        for name in operators.COMPARISONS
+        for name in pointwise.COMPARISONS
     },
     "pow": (lambda a, b, c: (a**1, a**2, a**3), NUMBERS),
     "where": (lambda a, b, c: (torch.where(a > 0, b, c), torch.where(a > 0, b, 2.5)), ANY),
@@ -127,7 +147,7 @@ POINTWISE = {
 
 
 def test_every_pointwise_rule_is_covered():
-    assert set(operators.POINTWISE) <= set(POINTWISE)
+    assert set(pointwise.POINTWISE) <= set(POINTWISE)
 
 
 @pytest.mark.parametrize("name", POINTWISE)
@@ -138,6 +158,22 @@ def test_pointwise(name, seed):
     shape = draws.shape()
     a, b, c = (draws.tensor(shape, dtypes, broadcast=i > 0) for i in range(3))
     check(lambda: getattr(a, name)() if isinstance(function, str) else function(a, b, c))
+
+
+@few
+@given(seeds)
+def test_layer_norm_and_its_gradients(seed):
+    draws = Draws(seed)
+    shape = [*draws.shape(least=1), draws.choice([5, 8, 41])]
+    x, slope = (draws.tensor(shape, special=False) for _ in range(2))
+    learnt = [draws.tensor(shape[-1:], special=False) for _ in range(draws.choice([0, 1, 2]))]
+
+    def run():
+        inputs = [each.detach().requires_grad_() for each in (x, *learnt)]
+        y = functional.layer_norm(inputs[0], shape[-1:], *inputs[1:])
+        return y, *torch.autograd.grad(y, inputs, slope)
+
+    check(run, atol=2e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid"])

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drl.learning.episodes import EpisodeStore
-from drl.learning.replay import PrioritizedReplay, Replay
+from drl.learning.prioritized import PrioritizedReplay
+from drl.learning.replay import Replay
 from drl.learning.sum_tree import SumTree
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
@@ -32,7 +33,7 @@ def step(time, envs, terminated=False, truncated=False):
 )
 def test_samples_are_recent_and_stay_within_one_episode(ends, envs, n, length, prioritized):
     storage = *CODECS, envs, length * envs, n
-    replay = PrioritizedReplay(*storage, 0.6) if prioritized else Replay(*storage)
+    replay = PrioritizedReplay(*storage, alpha=0.6) if prioritized else Replay(*storage)
     for time, end in enumerate(ends):
         replay.add(step(time, envs, end == "terminated", end == "truncated"))
     batch = replay.experience(torch.from_numpy(replay.sample(400, np.random.default_rng(0))), 0.5)

@@ -26,7 +26,7 @@ import drl
 from drl.errors import ConfigError
 from drl.results import statistics
 from drl.run.logs import read_scalars
-from drl.spaces import leaf
+from drl.spaces.structure import leaf
 
 
 def test_statistics_by_hand():
@@ -111,7 +111,9 @@ def test_an_export_acts_as_the_policy_does(cli, agent, observations, actions, ki
     policy = drl.load_policy(run)
     observations.seed(1)
     raw = [observations.sample() for _ in range(1000)]
-    inputs = [np.array([leaf(o, part) for o in raw]) for part in policy.network.observations.parts]
+    inputs = [
+        np.array([leaf(o, part.path) for o in raw]) for part in policy.network.observations.parts
+    ]
     if kind == "onnx":
         session = onnxruntime.InferenceSession(run / "policy.onnx")
         (exported,) = session.run(

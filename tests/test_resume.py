@@ -109,7 +109,7 @@ def test_a_signal_during_an_evaluation_loses_nothing(monkeypatch):
     unbroken = train("dqn", **INTERVALS)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="step 171"):
         patch.setattr(
-            "drl.training.examiner.play_episodes", lambda *_: signal.raise_signal(signal.SIGTERM)
+            "drl.training.evaluator.play_episodes", lambda *_: signal.raise_signal(signal.SIGTERM)
         )
         train("dqn", run_dir="stopped", **INTERVALS)
     assert_same_run(unbroken.dir, drl.train(resume="stopped").dir)

@@ -9,7 +9,8 @@ from drl.engine import Engine
 from drl.errors import ConfigError
 from drl.learning.actors import Actor
 from drl.learning.encoder import Encoder, unpack
-from drl.spaces import ActionCodec, ObservationCodec, describe, leaf, rebuild
+from drl.spaces import ActionCodec, ObservationCodec
+from drl.spaces.structure import describe, leaf, rebuild
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
 dtypes = st.sampled_from([np.float32, np.float64, np.uint8, np.int32])
@@ -47,7 +48,7 @@ def packed(space, count):
 def test_packing_loses_nothing(space, count):
     codec, observations, rows = packed(space, count)
     for part, values in zip(codec.parts, unpack(codec, torch.from_numpy(rows)), strict=True):
-        expected = [np.ravel(leaf(observation, part)) for observation in observations]
+        expected = [np.ravel(leaf(observation, part.path)) for observation in observations]
         np.testing.assert_array_equal(values, np.float32(expected))
     assert rebuild(describe(space)) == space
 

@@ -23,10 +23,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import drl
 from drl.errors import ConfigError, RunError
-from drl.learning import memory
+from drl.learning import capacity
 from drl.run import tensor_files
 from drl.run.checkpoints import list_checkpoints
-from drl.training.examiner import Examiner
+from drl.training.evaluator import Evaluator
 
 
 def crashed(agent="q_learning", **options):
@@ -52,13 +52,13 @@ def test_a_run_whose_checkpoints_are_gone_is_refused_untouched_and_still_of_use(
 
 
 def test_an_extension_never_loses_the_closing_evaluations_better_policy(monkeypatch):
-    play = Examiner._play
+    play = Evaluator._play
 
     def best_at_300(self, *arguments):
         scores = play(self, *arguments)
         return scores._replace(returns=0 * scores.returns + (self._parts.envs.steps == 300))
 
-    monkeypatch.setattr(Examiner, "_play", best_at_300)
+    monkeypatch.setattr(Evaluator, "_play", best_at_300)
     run = train("dqn", total_steps=300, eval_every=200)
     before = (run.dir / "policy.pt").read_bytes()
     for steps in (600, 900):
@@ -155,8 +155,8 @@ def test_a_containers_memory_limit_refuses_a_buffer_at_the_start(membership, fil
     for name, text in {**files, "self": membership}.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text.replace("3e8", "300000000"))
-    monkeypatch.setattr(memory, "MEMBERSHIP", Path("self"))
-    monkeypatch.setattr(memory, "GROUPS", Path())
+    monkeypatch.setattr(capacity, "MEMBERSHIP", Path("self"))
+    monkeypatch.setattr(capacity, "GROUPS", Path())
     with pytest.raises(ConfigError, match=r"0\.2 GB of this container's"):
         train("dqn", tuning={"buffer_size": 20_000_000})
 

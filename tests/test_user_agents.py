@@ -23,7 +23,7 @@ from drl.agents.dqn import DQN
 from drl.engine import Engine
 from drl.errors import ConfigError
 from drl.evaluation import episode_seeds
-from drl.learning.actors import Categorical
+from drl.learning.distributions import Categorical
 from drl.learning.losses import pick
 from drl.learning.optimizer import Optimizer, TargetNetwork
 from drl.spaces import ActionCodec
@@ -252,9 +252,8 @@ def test_two_optimizers_both_move_a_shared_trunk(compile):
 def test_impossible_choices_leave_values_entropy_and_gradients_finite():
     logits = torch.tensor([[0.0, -torch.inf, 0.0]], requires_grad=True)
     assert pick(logits, torch.tensor([2])) == 0
-    log_chance, entropy = Categorical(ActionCodec(spaces.Discrete(3))).assess(
-        logits, torch.tensor([0])
-    )
+    policy = Categorical(logits, ActionCodec(spaces.Discrete(3)))
+    log_chance, entropy = policy.log_prob(torch.tensor([0])), policy.entropy()
     assert (log_chance.item(), entropy.item()) == pytest.approx((-np.log(2), np.log(2)))
     assert torch.autograd.grad(log_chance + entropy, logits)[0].tolist() == [[0.5, 0, -0.5]]
 

@@ -33,7 +33,8 @@ import drl
 from drl.config import ImageSettings
 from drl.envs import randomness
 from drl.errors import ConfigError, RunError
-from drl.spaces import ActionCodec, ObservationCodec, describe, rebuild
+from drl.spaces import ActionCodec, ObservationCodec
+from drl.spaces.structure import describe, rebuild
 
 LEARNS = {"lr": 0.01, "gamma": 0.1, "n_step": 1, "epsilon_end": 0, "epsilon_hold": 1}
 FAST = {"compile": True, "total_steps": 1500, "final_eval_episodes": 10}

@@ -33,8 +33,8 @@ class CopiesBetweenUpdates(DQN):
 
 
 class FadingEntropy(PPO):
-    def clipped_loss(self, *batch):
-        losses = super().clipped_loss(*batch)
+    def loss(self, *batch):
+        losses = super().loss(*batch)
         bonus = max(0.0, 1 - self.steps / 400) * losses["train/entropy"]
         return losses | {"loss/actor": losses["loss/actor"] - bonus}
 

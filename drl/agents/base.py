@@ -1,72 +1,28 @@
 """What the training loop expects of an agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
+from drl.agents.settings import AgentSettings, NetworkSettings
 from drl.engine import Engine
-from drl.learning import schedules
 from drl.learning.buffer import Buffer
-from drl.learning.networks import Activation, PolicyNetwork
-from drl.learning.optimizer import Optimizer, TargetNetwork
+from drl.learning.networks import PolicyNetwork
+from drl.learning.optimizer import TargetNetwork
+from drl.learning.recurrent import writing_memory
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
-from drl.settings import Count, Fraction, NonNegative, Positive, PositiveCount, Settings
 from drl.spaces import ActionCodec, ObservationCodec
 
+__all__ = ["Agent", "AgentSettings", "Metrics", "NetworkSettings", "Setup"]
+
 Metrics = Mapping[str, Tensor | float]
-_NOTHING = nullcontext()
-
-
-class AgentSettings(Settings):
-    name: str
-    """Labels run folders and reports."""
-    target: str
-    """The agent's class, as `module:Class`."""
-    gamma: Fraction = 0.99
-    """The discount on each later reward."""
-    lr: Positive = 1e-3
-    """The learning rate."""
-    lr_decay_steps: Count = 0
-    """Steps over which learning rates fall linearly; 0 keeps them constant."""
-    lr_final_fraction: Fraction = 0.05
-    """The fraction of each learning rate that is left after that."""
-
-    def lr_factor(self, steps: int) -> float:
-        return schedules.linear(1.0, self.lr_final_fraction, self.lr_decay_steps, steps)
-
-
-class NetworkSettings(AgentSettings):
-    hidden: list[PositiveCount] = [64, 64]
-    """The widths of the hidden layers; `[]` is a linear model."""
-    activation: Activation = "relu"
-    """The hidden layers' nonlinearity."""
-    normalize_observations: bool = True
-    """Standardise numeric observations by running statistics, which are saved with the policy."""
-    observation_spread: Positive = 1.0
-    """The spread that they are given. A larger one lets a network see finer differences."""
-    max_grad_norm: Positive | None = None
-    """Longer gradients are scaled down to this length."""
-
-    @property
-    def architecture(self) -> tuple[list[int], Activation, float | None]:
-        """What the built-in policy networks take after the spaces."""
-        spread = self.observation_spread if self.normalize_observations else None
-        return self.hidden, self.activation, spread
-
-
-class OptimizerSettings(NetworkSettings):
-    weight_decay: NonNegative = 0.0
-    """Each update shrinks the weights by this fraction of the learning rate."""
-
-    def optimizer_for(self, network: nn.Module, **options: Any) -> Optimizer:
-        limit, decay = self.max_grad_norm, self.weight_decay
-        return Optimizer(network, max_grad_norm=limit, weight_decay=decay, **options)
+NOTHING = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -76,6 +32,14 @@ class Setup:
     num_envs: int
     engine: Engine
     seed: int
+    memory: np.ndarray
+    """By env, what goes into the next row as the agent's memory."""
+
+    def acting(self, function: Callable[..., Tensor]) -> Callable[..., np.ndarray]:
+        """`engine.inference` for the function that `act` calls, which also moves memory on."""
+        if not self.observations.memory_size:
+            return self.engine.inference(function)
+        return writing_memory(self.engine, function, lambda _: self.memory)
 
 
 class Agent(Stateful, ABC):
@@ -87,6 +51,8 @@ class Agent(Stateful, ABC):
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     action_kinds: ClassVar[tuple[str, ...]] = ("Discrete", "MultiDiscrete", "Box", "unbounded Box")
+    honours_masks: ClassVar[bool] = False
+    """It explores only among legal actions, so its rows may carry the env's masks."""
     tabular: ClassVar[bool] = False
     """Takes only finite observation spaces, and runs on the CPU."""
 
@@ -108,7 +74,7 @@ class Agent(Stateful, ABC):
 
     def meanwhile(self) -> AbstractContextManager[None]:
         """Entered while the envs step, between `act` and `observe`."""
-        return _NOTHING
+        return NOTHING
 
     def cut_episodes(self, envs: list[int]) -> None:
         """These envs could not be restored on a resume, and have begun new episodes."""

@@ -1,5 +1,6 @@
 """Deep Q-learning (Mnih et al., 2015): regress Q(s, a) onto r + gamma * max Q_target(s', .)."""
 
+from contextlib import AbstractContextManager
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -7,19 +8,21 @@ import pydantic
 import torch
 from torch import Tensor
 
-from drl.agents.base import Metrics, Setup
-from drl.agents.off_policy import ReplayAgent, ReplaySettings
+from drl.agents.base import Agent, Metrics, Setup
+from drl.agents.off_policy import ReplaySettings, Schedule
 from drl.learning import schedules
 from drl.learning.exploration import EpsilonGreedy, EpsilonSettings
 from drl.learning.losses import difference, huber, pick
 from drl.learning.networks import Form, QNetwork
 from drl.learning.optimizer import TargetNetwork
-from drl.learning.replay import Experience, PrioritizedReplay, Replay
+from drl.learning.prioritized import PrioritizedReplay
+from drl.learning.recurrent import MemorySettings
+from drl.learning.replay import Experience, Replay
 from drl.learning.transition import Transition
-from drl.settings import Fraction, Positive, PositiveCount
+from drl.settings import Count, Fraction, Positive, PositiveCount
 
 
-class DQNSettings(EpsilonSettings, ReplaySettings):
+class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
     epsilon_hold: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
     """Each random action is held for up to this many steps."""
     target_every: PositiveCount = 1
@@ -46,6 +49,8 @@ class DQNSettings(EpsilonSettings, ReplaySettings):
     """The importance correction at first."""
     priority_beta_steps: PositiveCount = 100_000
     """Steps over which the correction rises to 1."""
+    burn_in: Count = 4
+    """With memory: steps replayed before each sequence, to bring its stored memory up to date."""
 
     @property
     def form(self) -> Form:
@@ -58,54 +63,58 @@ class DQNSettings(EpsilonSettings, ReplaySettings):
         return self
 
 
-class DQN(ReplayAgent):
+class DQN(Agent):
     Settings = DQNSettings
     action_kinds = ("Discrete",)
+    honours_masks = True
     config: DQNSettings
     policy: QNetwork
 
     def __init__(self, config: DQNSettings, setup: Setup) -> None:
         super().__init__(config, setup)
-        self.episodes = 0
+        self.episodes = self.updates = 0
+        spaces = setup.observations, setup.actions
         self.policy = QNetwork(
-            setup.observations, setup.actions, *config.architecture, config.form, config.value_scale
+            *spaces, *config.architecture, form=config.form, value_scale=config.value_scale
         )
         self.target = TargetNetwork(self.policy)
         self.optimizer = config.optimizer_for(self.policy)
-        storage = (
-            setup.observations,
-            setup.actions,
-            setup.num_envs,
-            config.buffer_size,
-            config.n_step,
-        )
+        length, burn_in = (config.sequence_length, config.burn_in) if config.memory else (1, 0)
+        storage = *spaces, setup.num_envs, config.buffer_size, config.n_step, length, burn_in
+        alpha = config.priority_alpha
         self.replay = (
-            PrioritizedReplay(*storage, config.priority_alpha)
-            if config.prioritized
-            else Replay(*storage)
+            PrioritizedReplay(*storage, alpha=alpha) if config.prioritized else Replay(*storage)
         )
         self.explorer = EpsilonGreedy(self.policy.action_count, config.epsilon_hold)
-        self._greedy = setup.engine.inference(lambda rows: self.policy.greedy(rows))
-        self._equal_weights = np.ones(config.batch_size, np.float32)
-        indices = np.zeros(config.batch_size, np.int64)
+        self._schedule = Schedule(config, setup.engine)
+        self._greedy = setup.acting(lambda rows: self.policy.greedy(rows))
+        self._samples = max(1, config.batch_size // length)
+        self._equal_weights = np.ones(self._samples * length, np.float32)
+        indices = np.zeros(self._samples, np.int64)
         self._learn = setup.engine.update(self.learn, indices, self._equal_weights, 0.0, 0.0)
 
-    def explore(self, observations: np.ndarray) -> np.ndarray:
-        return self.explorer.forward(self._greedy(observations), self.epsilon(), self.rng)
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        masks = self.policy.observations.mask(observations)
+        return self.explorer.forward(self._greedy(observations), self.epsilon(), self.rng, masks)
 
     def epsilon(self) -> float:
         if self.steps < self.config.learning_starts:
             return 1.0
         return self.config.epsilon(self.steps, self.episodes, self.updates)
 
+    def meanwhile(self) -> AbstractContextManager[None]:
+        return self._schedule.meanwhile(self)
+
     def observe(self, transition: Transition) -> Metrics:
+        self.replay.add(transition)
+        self.steps += len(transition.reward)
         if self.config.epsilon_per == "episode":
             self.episodes += int(np.count_nonzero(transition.terminated | transition.truncated))
-        return {**super().observe(transition), "train/epsilon": self.epsilon()}
+        return {**self._schedule.after_step(self), "train/epsilon": self.epsilon()}
 
     def update(self) -> Metrics:
         config, replay = self.config, self.replay
-        indices, weights = replay.sample(config.batch_size, self.rng), self._equal_weights
+        indices, weights = replay.sample(self._samples, self.rng), self._equal_weights
         if isinstance(replay, PrioritizedReplay):
             beta = schedules.linear(config.priority_beta, 1, config.priority_beta_steps, self.steps)
             weights = replay.weights(indices, beta)
@@ -124,7 +133,7 @@ class DQN(ReplayAgent):
 
     def loss(self, batch: Experience, weights: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
-            next_q = self.target(batch.next_observation)
+            next_q = self.target(batch.next_observation)  # [batch, actions]; the rest are [batch].
             if self.config.double:
                 next_value = pick(next_q, self.policy.greedy(batch.next_observation))
             else:

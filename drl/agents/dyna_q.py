@@ -7,7 +7,7 @@ averages over them (8.5). That makes it correct in stochastic environments.
 from typing import Literal
 
 from drl.agents.base import Setup
-from drl.agents.tabular import Tabular, TabularSettings
+from drl.agents.tabular import Tabular, TabularSettings, without
 from drl.settings import Count
 
 
@@ -25,8 +25,8 @@ class DynaQ(Tabular):
     def __init__(self, config: DynaSettings, setup: Setup) -> None:
         super().__init__(config, setup)
         self.tried: list[tuple[int, int]] = []
-        self.model: dict[tuple[int, int], dict[tuple[int, bool], tuple[int, float]]] = {}
-        """(state, action) -> (successor, terminated) -> (count, summed reward)"""
+        self.model: dict[tuple[int, int], dict[tuple[int, ...], tuple[int, float]]] = {}
+        """(state, action) -> (successor, terminated, *illegal there) -> (count, summed reward)"""
 
     def learn(
         self,
@@ -42,14 +42,15 @@ class DynaQ(Tabular):
         if (state, action) not in self.model:
             self.tried.append((state, action))
         outcomes = self.model.setdefault((state, action), {})
-        count, rewards = outcomes.get((successor, terminated), (0, 0.0))
-        outcomes[successor, terminated] = count + 1, rewards + reward
+        outcome = successor, terminated, *self.illegal(env)
+        count, rewards = outcomes.get(outcome, (0, 0.0))
+        outcomes[outcome] = count + 1, rewards + reward
         for pair in self.explorer.rng.choices(self.tried, k=self.config.planning_steps):
             self._q[pair] = self.expected_target(pair)
 
     def expected_target(self, pair: tuple[int, int]) -> float:
         total, tries = 0.0, 0
-        for (successor, terminated), (count, rewards) in self.model[pair].items():
-            future = 0.0 if terminated else max(self._q[successor].tolist())
+        for outcome, (count, rewards) in self.model[pair].items():
+            future = 0.0 if outcome[1] else max(without(self._q[outcome[0]], outcome[2:]))
             total, tries = total + rewards + count * self.config.gamma * future, tries + count
         return total / tries

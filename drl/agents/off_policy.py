@@ -1,15 +1,11 @@
-"""What the agents that learn from replay have in common: when they store and when they learn."""
+"""When an agent that learns from replay makes its updates."""
 
-from abc import abstractmethod
 from contextlib import AbstractContextManager
+from typing import Any
 
-import numpy as np
-
-from drl.agents.base import Agent, Metrics, OptimizerSettings, Setup
-from drl.learning.actors import SquashedActor
-from drl.learning.networks import QNetwork
-from drl.learning.replay import Replay
-from drl.learning.transition import Transition
+from drl.agents.base import NOTHING, Metrics
+from drl.agents.settings import OptimizerSettings
+from drl.engine import Engine
 from drl.settings import BatchSize, Count, PositiveCount, PositiveFraction
 
 # Updating the normalizer in bulk costs a fraction of doing so at each step.
@@ -35,58 +31,47 @@ class ReplaySettings(OptimizerSettings):
     """Make a step's updates after the next actions are chosen, so they can run as the envs step."""
 
 
-class ReplayAgent(Agent):
-    config: ReplaySettings
-    policy: QNetwork | SquashedActor
-    replay: Replay
+class Schedule:
+    """Calls an agent's `update` as its steps make that due, and counts in its `updates`."""
 
-    def __init__(self, config: ReplaySettings, setup: Setup) -> None:
-        super().__init__(config, setup)
-        self.updates = 0
-        self._engine = setup.engine
+    holds_no_state = True
+
+    def __init__(self, config: ReplaySettings, engine: Engine) -> None:
+        self._config, self._engine = config, engine
         self._metrics: Metrics = {}
+        self._had_its_turn = False
 
-    @abstractmethod
-    def explore(self, observations: np.ndarray) -> np.ndarray:
-        """One exploring action for each env."""
+    def meanwhile(self, agent: Any) -> AbstractContextManager[None]:
+        self._had_its_turn = self._config.lag
+        if self._had_its_turn and self._is_due(agent):
+            return self._engine.meanwhile(lambda: self._catch_up(agent))
+        return NOTHING
 
-    @abstractmethod
-    def update(self) -> Metrics:
-        """Sample a batch and take one gradient step."""
-
-    def act(self, observations: np.ndarray) -> np.ndarray:
-        return self.explore(observations)
-
-    def meanwhile(self) -> AbstractContextManager[None]:
-        if self.config.lag and self._update_is_due():
-            return self._engine.meanwhile(self._catch_up)
-        return super().meanwhile()
-
-    def observe(self, transition: Transition) -> Metrics:
-        self.replay.add(transition)
-        self.steps += len(transition.reward)
-        if self.config.normalize_observations:
-            self._update_statistics()
-        if not self.config.lag:
-            self._catch_up()
-        metrics, self._metrics = self._metrics, {}
+    def after_step(self, agent: Any) -> Metrics:
+        """The metrics of the latest update."""
+        if self._config.normalize_observations:
+            _update_statistics(agent)
+        if not self._had_its_turn:
+            self._catch_up(agent)
+        metrics, self._metrics, self._had_its_turn = self._metrics, {}, False
         return metrics
 
-    def _update_is_due(self) -> bool:
-        config = self.config
-        rounds = (self.steps - config.learning_starts) // config.train_every
-        return self.updates < rounds * config.gradient_steps and len(self.replay) > 0
+    def _is_due(self, agent: Any) -> bool:
+        config = self._config
+        rounds = (agent.steps - config.learning_starts) // config.train_every
+        return agent.updates < rounds * config.gradient_steps and len(agent.replay) > 0
 
-    def _catch_up(self) -> None:
-        while self._update_is_due():
-            self.updates += 1
-            self._metrics = self.update()
+    def _catch_up(self, agent: Any) -> None:
+        while self._is_due(agent):
+            agent.updates += 1
+            self._metrics = agent.update()
 
-    def _update_statistics(self) -> None:
-        buffer = self.replay.buffer
-        span = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
-        if buffer.added % span == 0:
-            times = range(buffer.added - span, buffer.added)
-            self.policy.encoder.update_statistics(
-                buffer.arrays.observation.take(times, 0, mode="wrap")
-            )
+
+def _update_statistics(agent: Any) -> None:
+    buffer = agent.replay.buffer
+    span = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
+    if buffer.added % span == 0:
+        times = range(buffer.added - span, buffer.added)
+        agent.policy.encoder.update_statistics(
+            buffer.arrays.observation.take(times, 0, mode="wrap")
+        )

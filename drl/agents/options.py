@@ -44,11 +44,11 @@ class Options(TableAgent):
 
     def choose(self, env: int, state: int) -> int:
         if env not in self.running:
-            choice = self._choose(state, self._q[state].tolist())
+            choice = self._choose(state, self.available(env, self._q[state]))
             if choice < self._actions:
                 return choice
             self.running[env] = choice - self._actions, []
-        return self.explorer.best(self._option_q[state, self.running[env][0]].tolist())
+        return self.explorer.best(self.available(env, self._option_q[state, self.running[env][0]]))
 
     def learn(
         self,
@@ -61,9 +61,9 @@ class Options(TableAgent):
         truncated: bool,
     ) -> None:
         config = self.config
-        future = 0.0 if terminated else max(self._q[successor].tolist())
+        future = 0.0 if terminated else max(self.available(env, self._q[successor]))
         self.move_towards(state, action, reward + config.gamma * future)
-        self.teach_options(state, action, successor, terminated)
+        self.teach_options(env, state, action, successor, terminated)
         if env not in self.running:
             return
         option, path = self.running[env]
@@ -76,9 +76,12 @@ class Options(TableAgent):
                 self.move_towards(start, self._actions + option, future)
             del self.running[env]
 
-    def teach_options(self, state: int, action: int, successor: int, terminated: bool) -> None:
+    def teach_options(
+        self, env: int, state: int, action: int, successor: int, terminated: bool
+    ) -> None:
         worst = -float(self.policy.state_count)  # No way that exists is longer.
-        for option, values in enumerate(self._option_q[successor].tolist()):
+        for option, row in enumerate(self._option_q[successor]):
+            values = self.available(env, row)
             arrived = successor == self.config.subgoals[option]
             target = -1.0 if arrived else worst if terminated else max(worst, max(values) - 1)
             value = self._option_q.item(state, option, action)

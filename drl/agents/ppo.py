@@ -8,76 +8,82 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drl.agents.actor_critic import ActorCritic, ActorCriticSettings
-from drl.agents.base import Metrics, Setup
+from drl.agents import on_policy
+from drl.agents.base import Agent, Metrics, Setup
+from drl.learning.actors import Actor
+from drl.learning.critics import policy_and_value
 from drl.learning.losses import difference
 from drl.learning.returns import standardize
+from drl.learning.rollout import Rollout, Steps
+from drl.learning.transition import Transition
 from drl.settings import Positive, PositiveCount
 
 
-class PPOSettings(ActorCriticSettings):
+class PPOSettings(on_policy.RolloutSettings):
     rollout_steps: PositiveCount = 1024
     """Steps, summed over envs, that are gathered for each round of learning."""
     batch_size: PositiveCount = 256
-    """Steps in each minibatch. What is left over in an epoch waits for the next shuffle."""
+    """Steps in each minibatch."""
     epochs: PositiveCount = 8
     """Passes over each rollout."""
     clip: Positive = 0.2
     """How far from 1 the probability ratio still counts."""
+    target_kl: Positive | None = None
+    """A round ends once a minibatch shows the policy 1.5 times this far from where it began."""
 
 
-class PPO(ActorCritic):
+class PPO(Agent):
     Settings = PPOSettings
+    action_kinds = on_policy.ANY_ACTIONS
+    honours_masks = True
     config: PPOSettings
+    policy: Actor
 
-    def prepare_update(self, setup: Setup) -> None:
-        size = self.rollout.capacity
-        self.targets = torch.zeros(3, size)
-        """For each step of the rollout: its advantage, return and log-probability."""
-        self._batch_size = min(self.config.batch_size, size)
-        self._learn = setup.engine.update(
-            self.learn_minibatch, np.zeros(self._batch_size, int), 1.0
+    def __init__(self, config: PPOSettings, setup: Setup) -> None:
+        super().__init__(config, setup)
+        self.policy, self.critic = on_policy.actor_and_critic(config, setup)
+        self.optimizers = on_policy.Optimizers(config, self.policy, self.critic)
+        self.rollout = Rollout(config, self.policy, setup.num_envs)
+        self._sample, self._value = on_policy.sampler(self, setup), on_policy.appraiser(self, setup)
+        self._log_prob = setup.engine.inference(
+            lambda rows, actions: self.policy.distribution(rows).log_prob(actions)
         )
+        indices = np.zeros(self.rollout.samples_in(config.batch_size), np.int64)
+        self._learn = setup.engine.update(self.learn, indices, 1.0)
 
-    def improve(self, advantages: np.ndarray, returns: np.ndarray) -> Metrics:
-        steps, size = self.rollout.tensors, self.rollout.capacity
-        self.targets[:2] = torch.from_numpy(np.stack([advantages, returns]))
-        chunks = zip(
-            steps.observation.split(self._chunk), steps.action.split(self._chunk), strict=True
-        )
-        with torch.no_grad():
-            self.targets[2] = torch.cat([self.policy.assess(*chunk)[0] for chunk in chunks])
-        lr_factor = self.config.lr_factor(self.steps)
-        for _ in range(self.config.epochs):
-            order = self.rng.permutation(size)[: size - size % self._batch_size]
-            for indices in order.reshape(-1, self._batch_size):
-                metrics = self._learn(indices, lr_factor)
-        return metrics
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return self._sample(observations, self.policy.draw_noise(len(observations), self.rng))
 
-    def learn_minibatch(self, indices: Tensor, lr_factor: Tensor) -> dict[str, Tensor]:
-        steps = self.rollout.tensors
-        batch = steps.observation[indices], steps.action[indices], *self.targets[:, indices]
-        return self.minimize(self.clipped_loss(*batch), lr_factor)
+    def observe(self, transition: Transition) -> Metrics | None:
+        config, rollout = self.config, self.rollout
+        rollout.add(transition)
+        self.steps += len(transition.reward)
+        if not rollout.is_full:
+            return None
+        rollout.estimate(self._value, self._log_prob)
+        lr_factor = config.lr_factor(self.steps)
+        for indices in rollout.minibatches(config.batch_size, config.epochs, self.rng):
+            metrics = self._learn(indices, lr_factor)
+            if config.target_kl and metrics["train/kl"] > 1.5 * config.target_kl:
+                break
+        return {**metrics, **rollout.finish(self.policy)}
 
-    def clipped_loss(
-        self,
-        observations: Tensor,
-        actions: Tensor,
-        advantages: Tensor,
-        returns: Tensor,
-        old_log_probability: Tensor,
-    ) -> dict[str, Tensor]:
+    def learn(self, indices: Tensor, lr_factor: Tensor) -> dict[str, Tensor]:
+        losses = self.loss(self.rollout.batch(indices))
+        self.optimizers.minimize(losses, lr_factor)
+        return losses
+
+    def loss(self, batch: Steps) -> dict[str, Tensor]:
         config = self.config
-        if config.normalize_advantages:
-            advantages = standardize(advantages)
-        log_probability, entropy = self.policy.assess(observations, actions)
-        log_ratio = difference(log_probability, old_log_probability)
-        ratio = log_ratio.exp()
+        advantage = standardize(batch.advantage) if config.normalize_advantages else batch.advantage
+        policy, value = policy_and_value(self.policy, self.critic, batch.observation)
+        log_ratio = difference(policy.log_prob(batch.action), batch.log_prob)  # [batch], as below.
+        ratio, entropy = log_ratio.exp(), policy.entropy()
         clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
-        objective = torch.minimum(ratio * advantages, clipped * advantages)
+        objective = torch.minimum(ratio * advantage, clipped * advantage)
         return {
             "loss/actor": -(objective + config.entropy_weight * entropy).mean(),
-            "loss/critic": 0.5 * difference(self.critic(observations), returns).square().mean(),
+            "loss/critic": 0.5 * difference(value, batch.target).square().mean(),
             "train/entropy": entropy.mean(),
             "train/kl": (ratio - 1 - log_ratio).mean(),
             "train/clip_fraction": (ratio != clipped).float().mean(),

@@ -4,17 +4,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drl.agents.base import Metrics, Setup
-from drl.agents.on_policy import PolicyGradientAgent, PolicyGradientSettings
+from drl.agents import on_policy
+from drl.agents.base import Agent, Metrics, Setup
+from drl.learning.actors import Actor
 from drl.learning.chunks import chunk_size, in_chunks, map_chunks
+from drl.learning.critics import policy_and_value
 from drl.learning.episodes import EpisodeStore
 from drl.learning.losses import difference
 from drl.learning.returns import discounted_sums, standardize
+from drl.learning.rollout import Steps
 from drl.learning.transition import Transition
 from drl.settings import Positive, PositiveCount
 
 
-class ReinforceSettings(PolicyGradientSettings):
+class ReinforceSettings(on_policy.PolicyGradientSettings):
     lr: Positive = 3e-3
     """The learning rate."""
     batch_episodes: PositiveCount = 4
@@ -25,12 +28,18 @@ class ReinforceSettings(PolicyGradientSettings):
     """The baseline's learning rate."""
 
 
-class Reinforce(PolicyGradientAgent):
+class Reinforce(Agent):
     Settings = ReinforceSettings
+    action_kinds = on_policy.ANY_ACTIONS
+    honours_masks = True
     config: ReinforceSettings
+    policy: Actor
 
     def __init__(self, config: ReinforceSettings, setup: Setup) -> None:
         super().__init__(config, setup)
+        self.policy, self.critic = on_policy.actor_and_critic(config, setup)
+        self.optimizers = on_policy.Optimizers(config, self.policy, self.critic)
+        self._sample, self._value = on_policy.sampler(self, setup), on_policy.appraiser(self, setup)
         self.episodes = EpisodeStore(setup.num_envs)
         # Episodes are uneven, so gradients are summed over chunks of one size: one build for all.
         self._chunk = chunk_size(setup.observations, 256)
@@ -38,6 +47,9 @@ class Reinforce(PolicyGradientAgent):
         actions = np.zeros((self._chunk, *setup.actions.shape), setup.actions.dtype)
         each = np.zeros(self._chunk, np.float32)
         self._gradients = setup.engine.update(self.gradients, observations, actions, *[each] * 3)
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return self._sample(observations, self.policy.draw_noise(len(observations), self.rng))
 
     def observe(self, transition: Transition) -> Metrics | None:
         self.steps += len(transition.reward)
@@ -49,18 +61,18 @@ class Reinforce(PolicyGradientAgent):
         advantages = torch.from_numpy(returns - self.baseline(steps.observation))
         if self.config.normalize_advantages:
             advantages = standardize(advantages)
-        weights = np.full(len(returns), 1 / len(returns))
+        weights = np.pad(np.full(len(returns), 1 / len(returns)), (0, -len(returns) % self._chunk))
         total: dict[str, Tensor] = {}
-        columns = steps.observation, steps.action, advantages.numpy(), returns, weights
-        for chunk in in_chunks(self._chunk, *columns):
-            total = {
-                key: total.get(key, 0) + part.detach()
-                for key, part in self._gradients(*chunk).items()
-            }
+        chunks = in_chunks(
+            self._chunk, steps.observation, steps.action, advantages.numpy(), returns
+        )
+        for chunk, shares in zip(chunks, weights.reshape(-1, self._chunk), strict=True):
+            parts = self._gradients(*chunk, shares)
+            total = {key: total.get(key, 0) + part.detach() for key, part in parts.items()}
         actor, critic = total.pop("actor"), total.pop("critic", None)
         if self.config.optimizer == "sgd":  # The textbook's step sums over an episode.
             actor *= len(returns) / np.count_nonzero(steps.terminated | steps.truncated)
-        self.descend(actor, critic, self.config.lr_factor(self.steps))
+        self.optimizers.step(actor, critic, self.config.lr_factor(self.steps))
         self.policy.encoder.update_statistics(steps.observation)
         return total
 
@@ -77,28 +89,20 @@ class Reinforce(PolicyGradientAgent):
         return map_chunks(self._value, self._chunk, observations)
 
     def gradients(self, *chunk: Tensor) -> dict[str, Tensor]:
-        losses = self.loss(*chunk)
-        losses["actor"] = self.actor_optimizer.gradient(losses["loss/actor"])
-        if self.config.baseline:
-            losses["critic"] = self.critic_optimizer.gradient(losses["loss/critic"])
-        return losses
+        losses = self.loss(Steps(*chunk[:-1]), weights=chunk[-1])
+        return losses | self.optimizers.gradients(losses)
 
-    def loss(
-        self,
-        observations: Tensor,
-        actions: Tensor,
-        advantages: Tensor,
-        returns: Tensor,
-        weights: Tensor,
-    ) -> dict[str, Tensor]:
-        log_probability, entropy = self.policy.assess(observations, actions)
-        objective = log_probability * advantages + self.config.entropy_weight * entropy
+    def loss(self, batch: Steps, weights: Tensor) -> dict[str, Tensor]:
+        """A weighted sum, since `batch` is only a part of the episodes."""
+        policy, value = policy_and_value(self.policy, self.critic, batch.observation)
+        entropy = policy.entropy()
+        objective = policy.log_prob(batch.action) * batch.advantage
         losses = {
-            "loss/actor": -(weights * objective).sum(),
+            "loss/actor": -(weights * (objective + self.config.entropy_weight * entropy)).sum(),
             "train/entropy": (weights * entropy).sum(),
         }
         if self.config.baseline:
-            errors = difference(self.critic(observations), returns)
+            errors = difference(value, batch.target)
             losses["loss/critic"] = 0.5 * (weights * errors.square()).sum()
         return losses
 

@@ -1,18 +1,20 @@
 """Soft actor-critic (Haarnoja et al., 2018): maximise return plus alpha times entropy."""
 
 import math
+from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drl.agents.base import Metrics, Setup
-from drl.agents.off_policy import ReplayAgent, ReplaySettings
+from drl.agents.base import Agent, Metrics, Setup
+from drl.agents.off_policy import ReplaySettings, Schedule
 from drl.learning.actors import SquashedActor
+from drl.learning.critics import Critic, Ensemble
 from drl.learning.losses import difference
-from drl.learning.networks import TwinCritic
 from drl.learning.optimizer import Optimizer, TargetNetwork
 from drl.learning.replay import Experience, Replay
+from drl.learning.transition import Transition
 from drl.settings import Positive, PositiveCount
 
 
@@ -27,7 +29,7 @@ class SACSettings(ReplaySettings):
     """By default, minus the number of entries in an action."""
 
 
-class SAC(ReplayAgent):
+class SAC(Agent):
     Settings = SACSettings
     action_kinds = ("Box",)
     config: SACSettings
@@ -35,10 +37,9 @@ class SAC(ReplayAgent):
 
     def __init__(self, config: SACSettings, setup: Setup) -> None:
         super().__init__(config, setup)
+        self.updates = 0
         self.policy = SquashedActor(setup.observations, setup.actions, *config.architecture)
-        self.critics = TwinCritic(
-            self.policy.encoder, config.hidden, config.activation, self.policy.size
-        )
+        self.critics = Ensemble([Critic(self.policy, self.policy.size) for _ in range(2)])
         self.targets = TargetNetwork(self.critics)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(config.alpha)])])
         self.actor_optimizer = config.optimizer_for(self.policy)
@@ -47,19 +48,24 @@ class SAC(ReplayAgent):
         self.replay = Replay(
             setup.observations, setup.actions, setup.num_envs, config.buffer_size, config.n_step
         )
-        self._sample = setup.engine.inference(lambda *inputs: self.policy.sample(*inputs))
+        self._schedule = Schedule(config, setup.engine)
+        self._sample = setup.acting(lambda *inputs: self.policy.sample(*inputs))
         indices = np.zeros(config.batch_size, np.int64)
         noise = np.zeros((2, config.batch_size, self.policy.size), np.float32)
         self._learn = setup.engine.update(self.learn, indices, noise, 0.0)
 
-    def explore(self, observations: np.ndarray) -> np.ndarray:
-        shape = len(observations), self.policy.size
+    def act(self, observations: np.ndarray) -> np.ndarray:
         if self.steps < self.config.learning_starts:
-            return self.rng.uniform(-1, 1, shape).astype(np.float32)
-        actions: np.ndarray = self._sample(
-            observations, self.rng.standard_normal(shape, np.float32)
-        )
-        return actions
+            return self.rng.uniform(-1, 1, (len(observations), self.policy.size)).astype(np.float32)
+        return self._sample(observations, self.policy.draw_noise(len(observations), self.rng))
+
+    def meanwhile(self) -> AbstractContextManager[None]:
+        return self._schedule.meanwhile(self)
+
+    def observe(self, transition: Transition) -> Metrics:
+        self.replay.add(transition)
+        self.steps += len(transition.reward)
+        return self._schedule.after_step(self)
 
     def update(self) -> Metrics:
         config = self.config

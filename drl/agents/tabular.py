@@ -5,7 +5,9 @@
 Q-learning, SARSA and Expected SARSA differ only in the bootstrap.
 """
 
+import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -31,7 +33,7 @@ class TableAgent(Agent):
     """Feeds a subclass one env's step at a time, with observations as row numbers."""
 
     action_kinds = ("Discrete",)
-    tabular = True
+    honours_masks = tabular = True
     policy: QTable
 
     def __init__(self, config: TableSettings, setup: Setup, table: QTable) -> None:
@@ -42,6 +44,9 @@ class TableAgent(Agent):
         self.explorer = Explorer(config, self._q.shape, setup.seed)
         self.episodes, self.lr = 0, config.lr
         self._acted_from: list[int] = []
+        self._masks: list[list[float]] = []
+        """By env: in `choose`, that of the state; in `learn`, that of the successor."""
+        self._has_masks = bool(setup.observations.mask_size)
         self._states, self._choose = table.states, self.explorer.choose
 
     @abstractmethod
@@ -63,11 +68,15 @@ class TableAgent(Agent):
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         self._acted_from[:] = self._states(observations)
+        if self._has_masks:
+            self._masks[:] = self.policy.observations.mask(observations).tolist()
         return np.array(list(map(self.choose, range(len(observations)), self._acted_from)))
 
     def observe(self, transition: Transition) -> Metrics | None:
         config = self.config
         _, actions, rewards, successors, terminated, truncated = transition
+        if self._has_masks:
+            self._masks[:] = self.policy.observations.mask(successors).tolist()
         ends = terminated.tolist(), truncated.tolist()
         columns = self._acted_from, actions.tolist(), rewards.tolist()
         for step in zip(
@@ -82,9 +91,24 @@ class TableAgent(Agent):
         self.explorer.epsilon = epsilon = config.epsilon(self.steps, self.episodes, self.steps)
         return {"train/epsilon": epsilon}
 
+    def illegal(self, env: int) -> tuple[int, ...]:
+        mask = self._masks[env] if self._has_masks else ()
+        return tuple([action for action, legal in enumerate(mask) if not legal])
+
+    def available(self, env: int, values: np.ndarray) -> list[float]:
+        """A row of a table, with minus infinity for the actions that are illegal in this env."""
+        return without(values, self.illegal(env)) if self._has_masks else values.tolist()
+
     def move_towards(self, state: int, column: int, target: float) -> None:
         value = self._cells[state, column]
         self._cells[state, column] = value + self.lr * (target - value)
+
+
+def without(values: np.ndarray, illegal: Iterable[int]) -> list[float]:
+    row: list[float] = values.tolist()
+    for action in illegal:
+        row[action] = -math.inf
+    return row
 
 
 class Tabular(TableAgent):
@@ -99,7 +123,7 @@ class Tabular(TableAgent):
     def choose(self, env: int, state: int) -> int:
         if env in self.promised:
             return self.promised.pop(env)
-        return self._choose(state, self._q[state].tolist())
+        return self._choose(state, self.available(env, self._q[state]))
 
     def learn(
         self,
@@ -117,7 +141,7 @@ class Tabular(TableAgent):
             self.promised.pop(env, None)
 
     def bootstrap(self, env: int, state: int) -> float:
-        values: list[float] = self._q[state].tolist()
+        values = self.available(env, self._q[state])
         if self.config.bootstrap == "max":
             return max(values)
         if self.config.bootstrap == "expected":

@@ -76,7 +76,7 @@ def _sweep_values(override: Override, key: str, text: str) -> Interval | list[An
 def _converted(value: Any, is_untyped: bool) -> Any:
     """An env's own arguments have no declared types, so bare words mean what they do in YAML."""
     if isinstance(value, dict):
-        return {k: _converted(v, is_untyped or k == "kwargs") for k, v in value.items()}
+        return {k: _converted(v, is_untyped or k.endswith("kwargs")) for k, v in value.items()}
     if isinstance(value, list):
         return [_converted(entry, is_untyped) for entry in value]
     if is_untyped and isinstance(value, str):

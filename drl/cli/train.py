@@ -95,6 +95,8 @@ def _closing_text(run: "Run") -> str:
             f"The saved policy returns {mean:.2f} +/- {summary['eval_return_std']:.2f} over"
             f" {summary['eval_episodes']} fresh episodes{verdict}."
         )
+        if "eval_success_rate" in summary:
+            lines.append(f"It succeeds in {summary['eval_success_rate']:.0%} of them.")
     commands = [
         command_line("tensorboard", "--logdir", short(run.dir.parent)),
         command_line("drl", "play", f"run={path}"),

@@ -16,7 +16,7 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in a float's last bits.
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total.apply("fmuladd", x, coefficient)
@@ -38,7 +38,7 @@ def _reduced(x: Value, low: float, high: float) -> tuple[Value, Value]:
     shifted = x.apply("fmuladd", 1 / math.log(2), _ROUNDER)
     n = shifted - _ROUNDER
     r = n.apply("fmuladd", -_LN2_LOW, n.apply("fmuladd", -_LN2_HIGH, x))
-    taylor = r * _polynomial(r, [1 / math.factorial(k) for k in range(1, 8)])
+    taylor = r * polynomial(r, [1 / math.factorial(k) for k in range(1, 8)])
     return _bits(shifted, torch.int32) - 0x4B400000, taylor
 
 
@@ -71,7 +71,7 @@ def log(x: Value) -> Value:
     mantissa = _bits(bits - (exponent << 23), torch.float32)
     n = where(denormal, exponent - 23, exponent).to(torch.float32)
     s = (mantissa - 1) / (mantissa + 1)
-    series = s * _polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])  # 2 atanh(s)
+    series = s * polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])  # 2 atanh(s)
     special = where(x.equals(0), -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), n.apply("fmuladd", math.log(2), series), special)
 

@@ -10,94 +10,12 @@ import torch
 from torch import Tensor
 
 from drl.engine.elementary import FUNCTIONS
-from drl.engine.expressions import Assignment, Product, Value, View, load, maximum, minimum, where
+from drl.engine.expressions import Assignment, Product, Value, View, load, where
+from drl.engine.pointwise import COMPARISONS, FILLS, POINTWISE
 from drl.engine.trace import Call, storage_of, tensors_in
 
 Statement = Assignment | Product | Call
 DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool)
-
-
-def _scaled(x: Value, factor: Value | None) -> Value:
-    return x if factor is None else x * factor
-
-
-def _clamp(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
-    x = x if low is None else maximum(x, low)
-    return x if high is None else minimum(x, high)
-
-
-def _lerp(a: Value, b: Value, weight: Value) -> Value:
-    """Exact at both ends, so that a weight of 1 copies."""
-    return where(weight.apply("fabs") < 0.5, a + weight * (b - a), b - (b - a) * (1 - weight))
-
-
-def _sigmoid(x: Value) -> Value:
-    return 1 / (1 + (-x).apply("exp"))
-
-
-def _softplus(x: Value, beta: Any = 1, threshold: Any = 20) -> Value:
-    return where(x * beta > threshold, x, (x * beta).apply("exp").apply("log1p") / beta)
-
-
-def _softplus_backward(gradient: Value, x: Value, beta: Value, threshold: Value) -> Value:
-    return where(x * beta > threshold, gradient, gradient * _sigmoid(x * beta))
-
-
-def _sign(x: Value) -> Value:
-    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
-
-
-# Operands arrive converted to the result's dtype.
-POINTWISE: dict[str, Callable[..., Value]] = {
-    "add": lambda a, b, alpha=None: a + _scaled(b, alpha),
-    "sub": lambda a, b, alpha=None: a - _scaled(b, alpha),
-    "rsub": lambda a, b, alpha=None: b - _scaled(a, alpha),
-    "mul": lambda a, b: a * b,
-    "div": lambda a, b: a / b,
-    "neg": lambda x: -x,
-    "reciprocal": lambda x: 1 / x,
-    "abs": lambda x: x.apply("fabs") if x.dtype.is_floating_point else where(x < 0, -x, x),
-    "sign": _sign,
-    "sgn": _sign,
-    "sqrt": lambda x: x.apply("sqrt"),
-    "rsqrt": lambda x: 1 / x.apply("sqrt"),
-    **{name: lambda x, name=name: x.apply(name) for name in FUNCTIONS},  # type: ignore[misc]
-    "sigmoid": _sigmoid,
-    "softplus": _softplus,
-    "relu": lambda x: where(x < 0, 0, x),
-    "leaky_relu": lambda x, slope=0.01: where(x > 0, x, x * slope),
-    "threshold_backward": lambda gradient, x, edge: where(x <= edge, 0, gradient),
-    "leaky_relu_backward": lambda gradient, x, slope, _: where(x > 0, gradient, gradient * slope),
-    "tanh_backward": lambda gradient, y: gradient * (1 - y * y),
-    "sigmoid_backward": lambda gradient, y: gradient * (1 - y) * y,
-    "softplus_backward": _softplus_backward,
-    "maximum": maximum,
-    "minimum": minimum,
-    "clamp": _clamp,
-    "clamp_min": maximum,
-    "clamp_max": minimum,
-    "lerp": _lerp,
-    "bitwise_and": lambda a, b: a & b,
-    "bitwise_or": lambda a, b: a | b,
-    "bitwise_not": lambda x: ~x,
-    "logical_and": lambda a, b: a & b,
-    "logical_or": lambda a, b: a | b,
-    "logical_not": lambda x: ~x,
-}
-COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
-    "eq": Value.equals,
-    "ne": Value.differs,
-    **{name: getattr(Value, f"__{name}__") for name in ("lt", "le", "gt", "ge")},
-}
-# What every entry of the result is, given the call's arguments.
-FILLS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("zero", "zeros", "zeros_like", "new_zeros"), lambda *_: 0),
-    **dict.fromkeys(("ones", "ones_like", "new_ones"), lambda *_: 1),
-    **dict.fromkeys(("full", "full_like", "new_full", "fill", "scalar_tensor"), lambda *a: a[-1]),
-    "clone": lambda x: x,
-    "_to_copy": lambda x: x,
-    "copy": lambda target, source, non_blocking=False: source,
-}
 
 
 class _NoRule(Exception):
@@ -259,6 +177,45 @@ class Lowering:
         total = self.reduce("sum", load(gradient), y, dim)
         self.assign(out, load(gradient) - load(y).apply("exp") * total)
 
+    def _standardized(
+        self, x: Tensor, axes: Sequence[int], eps: float, mean_out: Tensor, scale_out: Tensor
+    ) -> Value:
+        count = x.numel() // mean_out.numel()
+        total = self.reduce("sum", load(x), x, axes)
+        shape = total.operands[0].shape
+        mean = load(self.assign(mean_out.view(shape), total / count))
+        variance = self.reduce("sum", (load(x) - mean) * (load(x) - mean), x, axes) / count
+        scale = 1 / (variance + self.value(eps, x.dtype)).apply("sqrt")
+        return (load(x) - mean) * load(self.assign(scale_out.view(shape), scale))
+
+    def _unstandardize(
+        self, out: Tensor, gradient: Value, standard: Value, scale: Tensor, axes: Sequence[int]
+    ) -> None:
+        """The gradient of `x` from that of its standardised form."""
+        shift, tilt = (self.reduce("sum", x, out, axes) for x in (gradient, gradient * standard))
+        share = scale.numel() / out.numel()
+        self.assign(out, (gradient - (shift + standard * tilt) * share) * load(scale))
+
+    def aten_native_layer_norm(
+        self, outs: list[Tensor], x: Tensor, shape: Any, weight: Any, bias: Any, eps: float
+    ) -> None:
+        value = self._standardized(x, range(-len(shape), 0), eps, *outs[1:])
+        self.assign(outs[0], _affine(value, weight, bias))
+
+    def aten_native_layer_norm_backward(
+        self, outs: list[Any], gradient: Tensor, x: Tensor, shape: Any, *saved: Any
+    ) -> None:
+        mean, scale, weight, _, wanted = saved
+        standard, rows = (load(x) - load(mean)) * load(scale), range(x.ndim - len(shape))
+        if not rows:
+            raise _NoRule
+        if wanted[0]:
+            axes = range(-len(shape), 0)
+            self._unstandardize(outs[0], _affine(load(gradient), weight), standard, scale, axes)
+        for place, value in ((1, load(gradient) * standard), (2, load(gradient))):
+            if wanted[place]:
+                self._store_reduced(outs[place], self.reduce("sum", value, x, rows))
+
     def aten_pow(self, out: Tensor, base: Any, exponent: Any) -> None:
         if isinstance(exponent, Tensor) or exponent not in (1, 2, 3):
             raise _NoRule
@@ -419,6 +376,11 @@ class Lowering:
             self.assign(outs[1], load(sums[0].movedim(3, 0)))
         if wanted[2]:
             self.aten_sum(outs[2], rows, 0)
+
+
+def _affine(value: Value, weight: Tensor | None, bias: Tensor | None = None) -> Value:
+    value = value if weight is None else value * load(weight)
+    return value if bias is None else value + load(bias)
 
 
 def _windows(images: Tensor, filters: Tensor, stride: Sequence[int]) -> Tensor:

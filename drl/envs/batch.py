@@ -11,33 +11,36 @@ import numpy as np
 
 from drl.envs.curriculum import Curriculum
 from drl.envs.group import Ending, EnvFault, Group, Recipe, Start
-from drl.envs.inspection import inspect_spaces
-from drl.envs.make import EnvMaker
+from drl.envs.metrics import Record
 from drl.envs.workers import SharedGroup
 from drl.envs.wrapper_state import State
 from drl.errors import RunError
 from drl.learning.transition import Transition
+from drl.spaces import ActionCodec
+
+_EPISODES_TO_SHOW_A_METRIC = 20
 
 
 class Episode(NamedTuple):
     step: int
     score: float
     length: int
+    metrics: Record
 
 
 class Envs:
-    def __init__(
-        self, maker: EnvMaker, count: int, seed: int, gamma: float, workers: int = 1
-    ) -> None:
-        self.count, self._maker = count, maker
-        self.curriculum = Curriculum(maker.config.curriculum)
-        self.observation_codec, self.action_codec = codec, _ = inspect_spaces(maker, gamma)
-        recipe, processes = Recipe(maker, codec, gamma, seed), min(workers, count)
-        self._group = (
-            SharedGroup(recipe, count, processes)
-            if processes > 1
-            else Group(recipe, codec.empty(2 * count).reshape(2, count, -1))
-        )
+    resumes_exactly = True
+    """As far as can be known before a resume has tried."""
+
+    def __init__(self, recipe: Recipe, actions: ActionCodec, count: int, workers: int = 1) -> None:
+        self.count, self._maker, codec = count, recipe.maker, recipe.codec
+        self.curriculum = Curriculum(recipe.maker.config.curriculum)
+        self.observation_codec, self.action_codec, self._decode = codec, actions, actions.decode
+        self._group: Any = self._open(recipe, workers)
+        self.memory = np.zeros((count, codec.memory_size), np.float32)
+        """The agent leaves its memory here as it acts, and a step puts that in the next rows."""
+        self.metric_keys: list[str] = []
+        """Those that some episode has had."""
         self.steps = self.episodes = self.longest_episode = 0
         self.observations = codec.empty(count)
         self.wrapper_state: State = {}
@@ -51,6 +54,11 @@ class Envs:
         self._none_ended = np.zeros(count, bool)
         self._none_ended.flags.writeable = False
 
+    def _open(self, recipe: Recipe, workers: int) -> Any:
+        if (processes := min(workers, self.count)) > 1:
+            return SharedGroup(recipe, self.count, processes)
+        return Group(recipe, recipe.codec.empty(2 * self.count).reshape(2, self.count, -1))
+
     def start(self) -> None:
         self._start(range(self.count), dict.fromkeys(range(self.count), self.wrapper_state))
         self.observations = self._checked(self._group.firsts.copy())
@@ -59,14 +67,20 @@ class Envs:
         """Ended episodes restart at once, so every row of every step is a real transition."""
         if self.action_codec.continuous and not math.isfinite(actions.sum()):
             raise RunError(f"The agent's action is not finite at step {self.steps}.")
+        codec = self.observation_codec
+        masks = codec.mask(self.observations)
+        if masks is not None and not self.action_codec.are_legal(actions, masks).all():
+            raise RunError(f"The agent chose an illegal action at step {self.steps}.")
         self.steps += self.count
         stage = self.curriculum.stage
         try:
-            rewards, endings = self._group.step(self.action_codec.decode(actions), stage)
+            rewards, endings = self._group.step(self._decode(actions), stage)
         except EnvFault as fault:
             raise self._named(fault) from None
         before, reward = self.observations, np.array(rewards)
         self.observations = successors = self._checked(self._group.successors.copy())
+        if codec.memory_size:
+            codec.memory(successors)[:] = self.memory
         if not math.isfinite(sum(rewards)):
             self._require_finite("reward", reward)
         self._returns += reward
@@ -78,7 +92,7 @@ class Envs:
             terminated, truncated = terminated.copy(), truncated.copy()
             self.observations = successors.copy()
             for ending in endings:
-                index, terminated[index], truncated[index], whole, _ = ending
+                index, terminated[index], truncated[index], whole, _, _ = ending
                 if whole:
                     episodes.append(self._finish(ending, stage))
                 self.observations[index] = self._group.firsts[index]
@@ -88,7 +102,7 @@ class Envs:
         return Transition(before, actions, reward, successors, terminated, truncated), episodes
 
     def learnt_by_wrappers(self) -> dict[str, Any]:
-        return self._group.ask(0, "learnt_by_wrappers")
+        return self._group.learnt_by_wrappers()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -99,19 +113,20 @@ class Envs:
             "current": [self._numbers, self._stages, self._started, self._returns],
             "observations": self.observations,
             "history": np.array(self._history),
-            "players": [self._group.ask(index, "state") for index in range(self.count)],
+            "players": self._group.states(),
+            "metric_keys": self.metric_keys,
         }
 
     def restore(self, state: dict[str, Any]) -> list[int]:
         """Use in place of `start`. Returns the envs that had to begin a new episode instead."""
         self.steps, self.episodes = state["steps"], state["episodes"]
-        self.longest_episode = state["longest_episode"]
+        self.longest_episode, self.metric_keys = state["longest_episode"], state["metric_keys"]
         self.curriculum.stage, self.curriculum.returns = state["curriculum"]
         self._numbers, self._stages, self._started, self._returns = state["current"]
         self.observations, self._history = state["observations"].copy(), list(state["history"])
         carried = {index: player["carried"] for index, player in enumerate(state["players"])}
         self._start(range(self.count), carried)
-        lost = [i for i, player in enumerate(state["players"]) if not self._restore_one(i, player)]
+        lost = self._recover(state["players"])
         for index in lost:
             self._advance(index)
         self._start(lost, carried)
@@ -128,31 +143,53 @@ class Envs:
             self._group.start(starts, carried)
         except EnvFault as fault:
             raise self._named(fault) from None
-        self._keeps_history = self._group.ask(0, "state")["own"] is None
+        self._keeps_history = self._needs_history()
 
-    def _restore_one(self, index: int, player: dict[str, Any]) -> bool:
+    def _needs_history(self) -> bool:
+        return not self._group.ask(0, "gives_state")
+
+    def _recover(self, players: list[dict[str, Any]]) -> list[int]:
+        """Bring the envs back to where they were, and return those that did not get there."""
+        return [i for i, player in enumerate(players) if not self._recover_one(i, player)]
+
+    def _recover_one(self, index: int, player: dict[str, Any]) -> bool:
         if player["own"] is not None:
             self._group.ask(index, "load_own_state", player)
             return True
-        length = (self.steps - self._started[index]) // self.count
+        length = self._length(index)
         actions = np.array([row[index] for row in self._history[len(self._history) - length :]])
-        reached = self._group.replay(index, self.action_codec.decode(actions) if length else [])
-        if reached is None:
-            return False
-        earned, row = reached
-        return earned == self._returns[index] and np.array_equal(row, self.observations[index])
+        reached = self._group.replay(index, actions)
+        return reached is not None and self._is_back(index, *reached)
+
+    def _is_back(self, index: int, earned: float, row: np.ndarray) -> bool:
+        codec, rows = self.observation_codec, np.stack([row, self.observations[index]])
+        codec.memory(rows)[:] = 0.0
+        return earned == self._returns[index] and np.array_equal(*rows)
+
+    def _length(self, index: int) -> int:
+        return (self.steps - self._started[index]) // self.count
 
     def _finish(self, ending: Ending, restarted_at: int) -> Episode:
-        index, *_, own_score = ending
+        index, *_, own_score, metrics = ending
         score = float(self._returns[index]) if own_score is None else own_score
-        length = (self.steps - self._started[index]) // self.count
+        length = self._length(index)
         self.episodes, self.longest_episode = self.episodes + 1, max(self.longest_episode, length)
+        self._note_metrics(metrics)
         self.curriculum.add_episode(self._stages[index], score)
         self._advance(index)
         if self._stages[index] != restarted_at:  # This step's episodes have ended a stage.
             self._start([index])
         # Envs take their steps in turn, which gives each episode a step of its own.
-        return Episode(self.steps - self.count + index + 1, score, length)
+        return Episode(self.steps - self.count + index + 1, score, length, metrics)
+
+    def _note_metrics(self, metrics: Record) -> None:
+        self.metric_keys += [key for key in metrics if key not in self.metric_keys]
+        if self.episodes == _EPISODES_TO_SHOW_A_METRIC:
+            for key in (key for key in self._maker.config.metrics if key not in self.metric_keys):
+                raise RunError(
+                    f"env.metrics names {key}, but none of the first {self.episodes} episodes had"
+                    " that key in its last info. Where an episode has no value for it, give None."
+                )
 
     def _advance(self, index: int) -> None:
         self._numbers[index] += 1
@@ -175,4 +212,5 @@ class Envs:
 
     def _named(self, fault: EnvFault) -> RunError:
         index, reason = fault.args
-        return RunError(f"{self._maker.label}, at step {self.steps} (env {index}): {reason}.")
+        which = "" if index is None else f" (env {index})"
+        return RunError(f"{self._maker.label}, at step {self.steps}{which}: {reason}.")

@@ -1,19 +1,49 @@
 """From an env's config to the env itself."""
 
+import copy
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from drl.config import EnvConfig
+from drl.envs.pools import make_pool
+from drl.envs.wrapper_state import WrapperState, layers
 from drl.envs.wrappers import PotentialShaping
 from drl.errors import ConfigError
 from drl.imports import import_class, import_module
 
 Env = gym.Env[Any, Any]
-EnvFactory = Callable[..., Env]
+AnyEnv = Env | gym.vector.VectorEnv
+EnvFactory = Callable[..., AnyEnv]
+
+
+class Lent:
+    """An env instance of the caller's, as a function. It is never closed here."""
+
+    def __init__(self, env: AnyEnv, copies: bool = False) -> None:
+        self.env, self.copies = env, copies
+
+    def __call__(self, **kwargs: Any) -> AnyEnv:
+        if wanted := {
+            k: v for k, v in kwargs.items() if (k, v) != ("render_mode", self.env.render_mode)
+        }:
+            raise ConfigError(f"An env that is already made cannot be given {wanted}. {_ADVICE}")
+        if not self.copies:
+            return self.env
+        try:
+            if isinstance(self.env.unwrapped, gym.utils.EzPickle):
+                raise TypeError("a copy would be made anew from its constructor's arguments")
+            return copy.deepcopy(self.env)
+        except TypeError as error:
+            raise ConfigError(
+                f"num_envs needs copies of this env, but {error}. {_ADVICE}"
+            ) from None
+
+
+_ADVICE = "Pass a function that makes the env."
 
 
 class EnvMaker:
@@ -28,25 +58,59 @@ class EnvMaker:
         """Tells apart the envs that functions make."""
         self.is_one_instance = False
         """The function returns the same env each time."""
+        self.batch_size = 0
+        """If the function makes a vector env, the number of envs in it."""
+        self.registered_threshold: float | None = None
         self.global_generators: set[str] | None = None
         """Those that the env may draw from, once it has been looked at."""
         self._own_depth = -1
+        if config.envpool:
+            self._require_plain("env.envpool=true", also={"wrappers": config.wrappers})
+            if factory:
+                raise ConfigError("env.envpool=true needs an env.id, not a function.")
 
-    def task(self, **kwargs: Any) -> Env:
+    def task(self, **kwargs: Any) -> Any:
         """The env as it is evaluated: the final task, unshaped."""
-        kwargs = {**self.config.kwargs, **kwargs}
+        return self._make({**self.config.eval_kwargs, **kwargs})
+
+    def pool(self, count: int, threads: int) -> Any:
+        return make_pool(str(self.config.id), count, threads, self.config.kwargs)
+
+    def release(self, env: AnyEnv, wrappers: WrapperState) -> None:
+        if self._factory and (self.is_one_instance or isinstance(self._factory, Lent)):
+            wrappers.forget()  # Its next player must find it as a new one would be.
+        if not isinstance(self._factory, Lent) or self._factory.copies:
+            env.close()
+
+    def _make(self, changes: dict[str, Any]) -> Any:
+        kwargs = {**self.config.kwargs, **changes}
         env = self._factory(**kwargs) if self._factory else self._registered(kwargs)
-        if not isinstance(env, gym.Env):
-            raise ConfigError(f"The env function should return a gymnasium.Env, not {env!r}.")
+        if not isinstance(env, gym.Env | gym.vector.VectorEnv):
+            raise ConfigError(
+                f"The env function should return a gymnasium.Env or VectorEnv, not {env!r}."
+            )
+        spec, is_batch = env.unwrapped.spec, isinstance(env, gym.vector.VectorEnv)
+        self.registered_threshold = getattr(spec, "reward_threshold", None)
+        if is_batch:
+            self.batch_size = env.num_envs  # type: ignore[union-attr]
+            self._require_plain("A vector env")
         if self._factory and not self.identity:
-            spec = env.unwrapped.spec
-            self.label = spec.id if spec else type(env.unwrapped).__name__
-            self.identity = f"{env} {spec.kwargs if spec else ''} {env.observation_space}"
+            self.label = getattr(spec, "id", type(env.unwrapped).__name__)
+            self.identity = f"{env} {getattr(spec, 'kwargs', '')} {env.observation_space}"
         if self.config.own_return == "as_made":
             self._own_depth = -len(list(layers(env)))
         for wrapper in self.config.wrappers:
-            env = _construct(import_class(wrapper.target, gym.Wrapper), env, **wrapper.kwargs)
+            kind = import_class(
+                wrapper.target, gym.vector.VectorWrapper if is_batch else gym.Wrapper
+            )
+            env = _construct(kind, env, **wrapper.kwargs)
         return env
+
+    def _require_plain(self, what: str, also: dict[str, Any] | None = None) -> None:
+        keys = ("shaping", "curriculum", "remake_each_episode")
+        for key, value in ({key: getattr(self.config, key) for key in keys} | (also or {})).items():
+            if value:
+                raise ConfigError(f"{what} cannot have env.{key}, which needs separate instances.")
 
     @property
     def is_stock(self) -> bool:
@@ -56,13 +120,13 @@ class EnvMaker:
             spec and str(spec.entry_point).startswith("gymnasium.") and not self.config.wrappers
         )
 
-    def scored_layer(self, env: Env) -> Env:
+    def scored_layer(self, env: AnyEnv) -> Any:
         """The one whose rewards and episodes count as the env's own."""
         return list(layers(env))[self._own_depth]
 
-    def training(self, stage: int, gamma: float) -> Env:
+    def training(self, stage: int, gamma: float) -> Any:
         curriculum, shaping = self.config.curriculum, self.config.shaping
-        env = self.task(**(curriculum[stage].kwargs if stage < len(curriculum) else {}))
+        env = self._make(curriculum[stage].kwargs if stage < len(curriculum) else {})
         if shaping:
             shaper = import_class(shaping.target, PotentialShaping)
             env = _construct(shaper, env, gamma, **shaping.kwargs)
@@ -74,14 +138,6 @@ class EnvMaker:
             import_module(module)
         # The checker costs time on every step; `Envs` checks what training depends on.
         return _construct(gym.make, name, **{"disable_env_checker": True, **kwargs})
-
-
-def layers(env: Env) -> Iterator[Env]:
-    """The wrappers from the outside in, then the env itself."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-    yield env
 
 
 def _construct(constructor: Callable[..., Env], /, *args: Any, **kwargs: Any) -> Env:

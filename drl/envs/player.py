@@ -6,11 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from drl.envs import randomness
-from drl.envs.make import Env, EnvMaker, layers
+from drl.envs import masks, randomness
+from drl.envs.make import Env, EnvMaker
 from drl.envs.score import Scorekeeper
-from drl.envs.wrapper_state import State, WrapperState
+from drl.envs.wrapper_state import State, WrapperState, layers
 from drl.errors import BrokenEnv
+from drl.spaces import ActionCodec
 
 _STATELESS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
@@ -20,7 +21,7 @@ class Player:
         """`seed` is for a constructor that draws from a global generator."""
         with randomness.seeded(seed):
             self.env = env = make()
-        chain = list(layers(env))
+        self._maker, chain = maker, list(layers(env))
         if maker.global_generators is None:
             maker.global_generators = randomness.mentioned_by(chain)
         self._streams = randomness.Streams(maker.global_generators)
@@ -32,6 +33,8 @@ class Player:
         self.wrappers = WrapperState(env)
         self.carried: State = {}
         """The wrappers' state as the current episode began."""
+        self.first_info: dict[str, Any] = {}
+        """From the latest reset."""
         self.step: Callable[[Any], Any] = env.step
         if self._streams.states:
             self.step = functools.partial(self._streams.call, env.step)
@@ -53,6 +56,7 @@ class Player:
             raise BrokenEnv(f"reset() should take seed and options. {OLD_API}") from None
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise BrokenEnv(f"reset() should return (observation, info). {OLD_API}")
+        self.first_info = result[1]
         if keeper and keeper.closing:
             keeper.closing = False
             return result[0], False
@@ -67,25 +71,39 @@ class Player:
         observation, whole = self.reset(seed)
         return (None, self.keeper.final_score) if whole else (observation, None)
 
+    def legal(self, info: dict[str, Any], terminated: bool = False, truncated: bool = False) -> Any:
+        """The mask that goes with the observation that came with `info`."""
+        if terminated:
+            return True
+        if (mask := info.get(masks.KEY)) is None and self._ask_mask:
+            mask = self._ask_mask()
+        return masks.checked_mask(self.actions, mask, truncated)
+
+    @functools.cached_property
+    def _ask_mask(self) -> Callable[[], Any] | None:
+        present = self.env.has_wrapper_attr(masks.METHOD)
+        return self.env.get_wrapper_attr(masks.METHOD) if present else None
+
+    @functools.cached_property
+    def actions(self) -> ActionCodec:
+        return ActionCodec(self.env.action_space)
+
     def learnt_by_wrappers(self) -> dict[str, Any]:
-        """What a policy needs with it, to see what it saw in training."""
-        state = self.carried | self.wrappers.now(statistics_only=True)
-        return {
-            "state": self.wrappers.learnt(state),
-            "standardize": self.wrappers.standardization(),
-        }
+        return self.wrappers.for_policy(self.carried | self.wrappers.now(statistics_only=True))
+
+    def gives_state(self) -> bool:
+        """Whether the env and all its wrappers can give an account of themselves."""
+        plain = (*_STATELESS, gym.wrappers.TimeLimit)
+        return all(_is_saveable(layer) or type(layer) in plain for layer in layers(self.env))
 
     def state(self) -> dict[str, Any]:
-        """`own` is the env's account of itself, if it and all its wrappers can give one."""
         state: dict[str, Any] = {"own": None, "carried": self.wrappers.learnt(self.carried)}
-        own: list[Any] = []
-        for layer in layers(self.env):
-            if hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict"):
-                own.append(layer.state_dict())
-            elif type(layer) in (*_STATELESS, gym.wrappers.TimeLimit):
-                own.append(getattr(layer, "_elapsed_steps", None))
-            else:
-                return state
+        if not self.gives_state():
+            return state
+        own = [
+            layer.state_dict() if _is_saveable(layer) else getattr(layer, "_elapsed_steps", None)
+            for layer in layers(self.env)
+        ]
         own.append(self.env.np_random.bit_generator.state)
         score = self.keeper.score if self.keeper else None
         return state | {"own": own, "score": score, "streams": self._streams.states}
@@ -102,7 +120,11 @@ class Player:
             self.keeper.score = state["score"]
 
     def close(self) -> None:
-        self.env.close()
+        self._maker.release(self.env, self.wrappers)
+
+
+def _is_saveable(layer: Env) -> bool:
+    return hasattr(layer, "state_dict") and hasattr(layer, "load_state_dict")
 
 
 OLD_API = "It follows the old Gym API, which Gymnasium's migration guide says how to update"

@@ -69,7 +69,7 @@ class SharedGroup(Group):
             rewards[:0], endings[:0] = worker.receive()
         return rewards, endings
 
-    def replay(self, index: int, actions: EnvActions) -> tuple[float, np.ndarray] | None:
+    def replay(self, index: int, actions: np.ndarray) -> tuple[float, np.ndarray] | None:
         return self._ask_owner("replay", index, actions)
 
     def ask(self, index: int, method: str, *arguments: Any) -> Any:

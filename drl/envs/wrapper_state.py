@@ -6,30 +6,41 @@ A resume needs it to repeat an episode, and evaluation to show the policy what t
 import collections
 import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers import vector
 
-from drl.envs.make import Env, layers
 from drl.state import Unsavable, capture, restored, same
 
 State = dict[str, dict[str, Any]]
 """By wrapper, then by attribute."""
 
-_STATISTICS = {
-    gym.wrappers.NormalizeObservation: "obs_rms",
-    gym.wrappers.NormalizeReward: "return_rms",
+_STANDARDIZERS = (gym.wrappers.NormalizeObservation, vector.NormalizeObservation)
+STATISTICS = {
+    **dict.fromkeys(_STANDARDIZERS, "obs_rms"),
+    **dict.fromkeys((gym.wrappers.NormalizeReward, vector.NormalizeReward), "return_rms"),
 }
 _LEAVE_OBSERVATIONS = (
     *(gym.RewardWrapper, gym.ActionWrapper, gym.wrappers.NormalizeReward, gym.wrappers.TimeLimit),
-    gym.wrappers.RecordEpisodeStatistics,
+    *(gym.vector.VectorRewardWrapper, gym.vector.VectorActionWrapper, vector.NormalizeReward),
+    *(gym.wrappers.RecordEpisodeStatistics, vector.RecordEpisodeStatistics, vector.DictInfoToList),
 )
 _GYMNASIUM_OWN = {"env", "_metadata", "_cached_spec", "_saved_kwargs", "_np_random"}
 _LONGEST_LIST = 1000  # Anything longer is a log, and copying it at each episode would add up.
 
 
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, then the env itself."""
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield env
+        env = env.env
+    yield env
+
+
 class WrapperState:
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Any) -> None:
         seen: collections.Counter[str] = collections.Counter()
         self._wrappers: dict[str, Any] = {}
         self._outermost: str | None = None
@@ -38,7 +49,7 @@ class WrapperState:
             name = type(layer).__name__
             seen[name] += 1
             key = name if seen[name] == 1 else f"{name} {seen[name]}"
-            if type(layer) in _STATISTICS or not type(layer).__module__.startswith("gymnasium."):
+            if type(layer) in STATISTICS or not type(layer).__module__.startswith("gymnasium."):
                 self._wrappers[key] = layer
             if not isinstance(layer, _LEAVE_OBSERVATIONS):
                 self._outermost = key
@@ -48,7 +59,7 @@ class WrapperState:
         state: State = {}
         for key, wrapper in self._wrappers.items():
             if statistics_only:
-                names = [_STATISTICS[type(wrapper)]] if type(wrapper) in _STATISTICS else []
+                names = [STATISTICS[type(wrapper)]] if type(wrapper) in STATISTICS else []
             else:
                 names = [name for name in vars(wrapper) if name not in _GYMNASIUM_OWN]
             for name in names:
@@ -71,13 +82,21 @@ class WrapperState:
             if (wrapper := self._wrappers.get(key)) is not None:
                 for name, saved in values.items():
                     vars(wrapper)[name] = restored(vars(wrapper).get(name), saved)
-                if frozen and type(wrapper) in _STATISTICS:
+                if frozen and type(wrapper) in STATISTICS:
                     wrapper.update_running_mean = False
+
+    def forget(self) -> None:
+        """Put back what the wrappers held at first."""
+        self.load(self._initial)
+
+    def for_policy(self, state: State) -> dict[str, Any]:
+        """What a policy needs with it, to see what it saw in training."""
+        return {"state": self.learnt(state), "standardize": self.standardization()}
 
     def standardization(self) -> dict[str, Any] | None:
         """If `NormalizeObservation` comes last, a saved policy can do its work."""
         wrapper = self._wrappers.get(self._outermost or "")
-        if type(wrapper) is not gym.wrappers.NormalizeObservation:
+        if wrapper is None or type(wrapper) not in _STANDARDIZERS:
             return None
         spread = (wrapper.obs_rms.var + wrapper.epsilon) ** 0.5
         return {"wrapper": self._outermost, "mean": wrapper.obs_rms.mean.copy(), "spread": spread}

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drl.learning.memory import require_memory
+from drl.learning.capacity import require_memory
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec

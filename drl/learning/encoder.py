@@ -1,47 +1,104 @@
 """From packed observations to the features that a network's first layer takes."""
 
 import math
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drl.learning.memory import require_memory
+from drl.learning.branches import Convolutions, OneHot, UsersModule, join
 from drl.learning.normalization import Normalizer
-from drl.spaces import ObservationCodec, Part, categories
+from drl.learning.recurrent import Cell, Observations, Recurrent, Sequences, rows_of
+from drl.learning.torsos import Torso
+from drl.spaces import ObservationCodec
+
+
+class Body(TypedDict, total=False):
+    """What sets a network apart from a plain MLP. The keys are the agent's settings."""
+
+    encoder: dict[str, Any]
+    torso: Torso
+    memory: Cell
+    memory_size: int
 
 
 class Encoder(nn.Module):
-    """Numbers are normalised, categories become one-hot, and images pass through a CNN."""
+    """Numbers are normalised, categories become one-hot, and images pass through a CNN, unless a
+    user's module takes them all. A memory's output is added to the features."""
 
-    def __init__(self, codec: ObservationCodec, normalizer: Normalizer | None) -> None:
+    def __init__(
+        self,
+        codec: ObservationCodec,
+        normalizer: Normalizer | None,
+        body: Body | None = None,
+        memory_start: int = 0,
+    ) -> None:
         super().__init__()
-        self.codec = codec
-        self.normalizer = normalizer
+        self.codec, self.normalizer = codec, normalizer
+        self._body = body = body or Body()
+        self.own = UsersModule(codec, **body["encoder"]) if "encoder" in body else None
         self.branches = nn.ModuleList(
-            _ImageBranch(part) if part.kind == "image" else _OneHot(part)
+            Convolutions(part) if part.kind == "image" else OneHot(part)
             for part in codec.parts
-            if part.kind != "numbers"
+            if part.kind != "numbers" and not self.own
         )
-        self.size = number_count(codec) + sum(branch.size for branch in self.branches)  # type: ignore[misc]
+        stock_size = number_count(codec) + sum(branch.size for branch in self.branches)  # type: ignore[misc]
+        self.size = self.own.size if self.own else stock_size
+        self.memory = None
+        if "memory" in body:
+            self.memory = Recurrent(body["memory"], self.size, body["memory_size"])
+            self.size += self.memory.units
+            self._memory_start = codec.memory_columns.start + memory_start
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def sibling(self) -> Self:
+        """For a critic: new weights, the same normalizer, and the next part of a row's memory."""
+        start = self.memory.size if self.memory else 0
+        return type(self)(self.codec, self.normalizer, self._body, start)
+
+    def forward(self, observations: Observations) -> Tensor:
+        if not self.memory:
+            return self._features(rows_of(observations))
+        steps = observations if isinstance(observations, Sequences) else Sequences(observations)
+        features, states = self._recall(steps, self.memory)
+        if steps.continues is None:
+            steps.memory_after.append(states)
+        return torch.cat([features, states[:, : self.memory.units]], 1)
+
+    def _recall(self, steps: Sequences, memory: Recurrent) -> tuple[Tensor, Tensor]:
+        state, start = None, self._memory_start
+        if steps.lead:
+            with torch.no_grad():
+                state = self._recall(steps.lead[0], memory)[1][steps.lead[1]]
+        features = self._features(steps.rows)
+        stored = _floats(self.codec, steps.rows)[:, start : start + memory.size]
+        return features, memory(features, stored, steps.continues, state)
+
+    def _features(self, rows: Tensor) -> Tensor:
         pairs = list(zip(self.codec.parts, unpack(self.codec, rows), strict=True))
+        numbers = [values for part, values in pairs if part.kind == "numbers"]
+        if self.own:
+            if self.normalizer:
+                numbers = list(
+                    self.normalizer(join(numbers)).split([x.shape[1] for x in numbers], 1)
+                )
+            return self.own([numbers.pop(0) if p.kind == "numbers" else x for p, x in pairs])
         others = [values for part, values in pairs if part.kind != "numbers"]
         features = [branch(values) for branch, values in zip(self.branches, others, strict=True)]
-        if numbers := [values for part, values in pairs if part.kind == "numbers"]:
-            joined = _join(numbers)
-            features.insert(0, self.normalizer(joined) if self.normalizer else joined)
-        return _join(features)
+        if numbers:
+            features.insert(0, self.normalizer(join(numbers)) if self.normalizer else join(numbers))
+        return join(features)
 
     def update_statistics(self, rows: np.ndarray) -> None:
         if self.normalizer:
-            codec = self.codec
-            rows = rows.reshape(-1, codec.width)
-            floats, octets = codec.floats(rows), rows[:, 4 * codec.float_count :]
-            parts = [part for part in codec.parts if part.kind == "numbers"]
-            numbers = [(octets if part.in_bytes else floats)[:, part.columns] for part in parts]
+            codec, rows = self.codec, rows.reshape(-1, self.codec.width)
+            numbers = [codec.values(rows, part) for part in codec.parts if part.kind == "numbers"]
             self.normalizer.update(np.concatenate(numbers, axis=1))
+
+
+def make_normalizer(observations: ObservationCodec, spread: float | None) -> Normalizer | None:
+    size = number_count(observations)
+    return Normalizer(size, spread) if spread and size else None
 
 
 def number_count(codec: ObservationCodec) -> int:
@@ -50,70 +107,16 @@ def number_count(codec: ObservationCodec) -> int:
 
 def unpack(codec: ObservationCodec, rows: Tensor) -> list[Tensor]:
     """Each part as floats of shape [batch, size]."""
-    if len(codec.parts) == 1:
+    if len(codec.parts) == 1 and not (codec.mask_size or codec.memory_size):
         return [rows.float()]
+    # Exported policies pass bytes as floats too, since ONNX cannot reinterpret them.
+    octets = rows[:, codec.float_count * 4 // rows.element_size() :]
+    floats = _floats(codec, rows)
+    return [(octets if part.in_bytes else floats)[:, part.columns].float() for part in codec.parts]
+
+
+def _floats(codec: ObservationCodec, rows: Tensor) -> Tensor:
     if rows.is_floating_point() or not codec.float_count:
-        # Exported policies pass bytes as floats too, since ONNX cannot reinterpret them.
-        floats = rows.float()
-        octets = floats[:, codec.float_count :]
-    else:
-        head = rows[:, : 4 * codec.float_count].clone(memory_format=torch.contiguous_format)
-        floats, octets = head.view(torch.float32), rows[:, 4 * codec.float_count :].float()
-    return [(octets if part.in_bytes else floats)[:, part.columns] for part in codec.parts]
-
-
-def _join(features: list[Tensor]) -> Tensor:
-    return features[0] if len(features) == 1 else torch.cat(features, 1)
-
-
-class _OneHot(nn.Module):
-    values: Tensor
-
-    def __init__(self, part: Part) -> None:
-        super().__init__()
-        sizes, starts = categories(part.space)
-        self.size = int(sizes.sum())
-        require_memory(self.size * 4096, f"One-hot encoding of {part.space}")
-        self._sizes = sizes.tolist()
-        values = [np.arange(start, start + size) for size, start in zip(sizes, starts, strict=True)]
-        self.register_buffer("values", torch.tensor(np.concatenate(values)).float(), False)
-
-    def forward(self, entries: Tensor) -> Tensor:
-        if len(set(self._sizes)) == 1:
-            matches = entries[:, :, None] == self.values.view(len(self._sizes), -1)
-            return matches.flatten(1).float()
-        edges = np.cumsum([0, *self._sizes]).tolist()
-        return _join(
-            [
-                (entries[:, i : i + 1] == self.values[edges[i] : edges[i + 1]]).float()
-                for i in range(len(self._sizes))
-            ]
-        )
-
-
-class _ImageBranch(nn.Module):
-    """The convolutions of Mnih et al. (2015), or a lighter stack for images too small for them."""
-
-    def __init__(self, part: Part) -> None:
-        super().__init__()
-        self.shape, self.channels_last, self.divisor = part.shape, part.channels_last, part.divisor
-        example = self._channels_first(torch.zeros(1, math.prod(self.shape)))
-        large = min(example.shape[-2:]) >= 36
-        stack = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 2), (32, 3, 2)]
-        self.layers, channels = nn.Sequential(), example.shape[1]
-        for width, kernel, stride in stack:
-            convolution = nn.Conv2d(channels, width, kernel, stride, padding=0 if large else 1)
-            self.layers.extend([convolution, nn.ReLU()])
-            channels = width
-        self.size = self.layers(example).numel()
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self.layers(self._channels_first(pixels / self.divisor))
-        return features.flatten(1)
-
-    def _channels_first(self, pixels: Tensor) -> Tensor:
-        images = pixels.unflatten(1, self.shape)
-        if self.channels_last:
-            images = images.movedim(-1, -3)
-        # Stacked frames become further channels.
-        return images[:, None] if images.ndim == 3 else images.flatten(1, -3)
+        return rows
+    head = rows[:, : 4 * codec.float_count].clone(memory_format=torch.contiguous_format)
+    return head.view(torch.float32)

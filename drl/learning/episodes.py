@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from drl.learning.chunks import padded
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 
@@ -54,5 +53,5 @@ class EpisodeStore(Stateful):
 
     def _make_room(self) -> None:
         used = int(self._lengths.max())
-        self._arrays = [padded(array, 2 * used + 64) for array in self._running()]
+        self._arrays = [np.resize(x, (2 * used + 64, *x.shape[1:])) for x in self._running()]
         self._used = used

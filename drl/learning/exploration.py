@@ -41,17 +41,25 @@ class EpsilonGreedy(Stateful):
         self.held: dict[int, list[int]] = {}
         """By env, the random actions still to be taken."""
 
-    def forward(self, greedy: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
+    def forward(
+        self,
+        greedy: np.ndarray,
+        epsilon: float,
+        rng: np.random.Generator,
+        masks: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Replaces entries of `greedy` in place, `epsilon` of them in the long run."""
         held, longest = self.held, self._longest_hold
         chance = epsilon / (epsilon + (1 - epsilon) * (1 + longest) / 2)
+        if masks is not None:
+            for env in [env for env, actions in held.items() if not masks[env, actions[0]]]:
+                del held[env]
         for env, draw in enumerate(rng.random(len(greedy)).tolist()):
             if draw < chance and env not in held:
+                legal = range(self._action_count) if masks is None else masks[env].nonzero()[0]
                 # Given that it is below `chance`, the draw is still uniform.
-                hold, action = divmod(
-                    int(draw / chance * longest * self._action_count), self._action_count
-                )
-                held[env] = [action] * (hold + 1)
+                hold, choice = divmod(int(draw / chance * longest * len(legal)), len(legal))
+                held[env] = [int(legal[choice])] * (hold + 1)
             if env in held:
                 greedy[env] = held[env].pop()
                 if not held[env]:

@@ -10,6 +10,11 @@ def pick(values: Tensor, choices: Tensor) -> Tensor:
     return torch.where(chosen, values, 0.0).sum(-1)
 
 
+def only_legal(values: Tensor, mask: Tensor | None) -> Tensor:
+    """Minus infinity where the mask is 0, which no maximum and no softmax then chooses."""
+    return values if mask is None else torch.where(mask != 0, values, -torch.inf)
+
+
 def difference(estimates: Tensor, targets: Tensor) -> Tensor:
     """Subtract, refusing the [n] against [n, 1] broadcast that silently ruins a loss."""
     if estimates.shape != targets.shape:

@@ -1,6 +1,6 @@
 """Experience replay: which stored transitions to learn from, and their n-step returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,8 +9,8 @@ from torch import Tensor
 from drl.errors import ConfigError
 from drl.learning.buffer import Buffer
 from drl.learning.returns import n_step_return
+from drl.learning.sequences import replayed
 from drl.learning.stateful import Stateful
-from drl.learning.sum_tree import SumTree
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
 
@@ -18,15 +18,20 @@ from drl.spaces import ActionCodec, ObservationCodec
 class Experience(NamedTuple):
     """The target for `action` is `reward + discount * value(next_observation)`."""
 
-    observation: Tensor
+    observation: Any
     action: Tensor
     reward: Tensor
     discount: Tensor
-    next_observation: Tensor
+    next_observation: Any
+    """Both observations are packed rows or, with memory, `Sequences`. Networks take either."""
 
 
 class Replay(Stateful):
-    """Samples uniformly among the transitions whose next `n_step` steps are stored."""
+    """Samples uniformly among the transitions whose next `n_step` steps are stored.
+
+    For an agent with memory, each sample is `length` consecutive transitions. The `burn_in` steps
+    before them only bring the stored memory up to date (Kapturowski et al., 2019).
+    """
 
     def __init__(
         self,
@@ -35,20 +40,23 @@ class Replay(Stateful):
         num_envs: int,
         size: int,
         n_step: int,
+        length: int = 1,
+        burn_in: int = 0,
     ) -> None:
         super().__init__()
-        if size < n_step * num_envs:
+        self._n_step, self._length, self._burn_in = n_step, length, burn_in
+        self._span, self._remembers = burn_in + length + n_step - 1, observations.memory_size > 0
+        if size < self._span * num_envs:
             raise ConfigError(
-                f"agent.buffer_size={size} should be at least n_step x num_envs,"
-                f" which is {n_step * num_envs}."
+                f"agent.buffer_size={size} should be at least {self._span * num_envs}, since each"
+                f" of {num_envs} envs needs {self._span} consecutive steps in it."
             )
         self.buffer = Buffer(observations, actions, num_envs, size, f"agent.buffer_size={size}")
-        self._n_step = n_step
-        self._lookahead = torch.arange(n_step)[:, None] * num_envs
+        self._lookahead = torch.arange(self._span)[:, None] * num_envs
 
     def __len__(self) -> int:
         buffer = self.buffer
-        return max(0, min(buffer.added, buffer.length) - self._n_step + 1) * buffer.num_envs
+        return max(0, min(buffer.added, buffer.length) - self._span + 1) * buffer.num_envs
 
     def add(self, transition: Transition) -> None:
         self.buffer.add(transition)
@@ -62,55 +70,16 @@ class Replay(Stateful):
         return (ages + oldest) % buffer.capacity if oldest else ages
 
     def experience(self, indices: Tensor, gamma: float) -> Experience:
-        stored = self.buffer.tensors
-        window = indices + self._lookahead
-        window = torch.where(window < self.buffer.capacity, window, window - self.buffer.capacity)
+        stored, capacity = self.buffer.tensors, self.buffer.capacity
+        span = indices + self._lookahead  # [time, sample]
+        span = torch.where(span < capacity, span, span - capacity)
+        # For each transition that is learnt from, itself and the n_step - 1 after it.
+        window = span[self._burn_in :].unfold(0, self._length, 1).mT.flatten(1)
         reward, discount, last = n_step_return(
             stored.reward[window], stored.terminated[window], stored.truncated[window], gamma
         )
-        successor = stored.next_observation[window.gather(0, last[None])[0]]
-        return Experience(
-            stored.observation[indices], stored.action[indices], reward, discount, successor
-        )
-
-
-class PrioritizedReplay(Replay):
-    """Samples in proportion to |TD error| ** alpha (Schaul et al., 2016)."""
-
-    def __init__(
-        self,
-        observations: ObservationCodec,
-        actions: ActionCodec,
-        num_envs: int,
-        size: int,
-        n_step: int,
-        alpha: float,
-    ) -> None:
-        super().__init__(observations, actions, num_envs, size, n_step)
-        self._alpha = alpha
-        self.priorities = SumTree(self.buffer.capacity)
-        self.highest = 1.0
-
-    def add(self, transition: Transition) -> None:
-        buffer = self.buffer
-        time, width = buffer.added, buffer.num_envs
-        buffer.add(transition)
-        if self._n_step > 1:
-            self.priorities.fill(time % buffer.length * width, width, 0.0)
-        # A transition can be drawn once its window is complete, and is then likely to be.
-        if (ready := time - self._n_step + 1) >= 0:
-            self.priorities.fill(ready % buffer.length * width, width, self.highest)
-
-    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        self.buffer.upload()
-        return self.priorities.find((np.arange(count) + rng.random(count)) / count)
-
-    def weights(self, indices: np.ndarray, beta: float) -> np.ndarray:
-        """Importance weights, scaled so that the batch's largest is 1."""
-        priorities = self.priorities.values(indices)
-        return (priorities.min() / priorities) ** beta
-
-    def prioritize(self, indices: np.ndarray, td_errors: np.ndarray) -> None:
-        priorities = (np.abs(td_errors, dtype=np.float64) + 1e-6) ** self._alpha
-        self.highest = max(self.highest, float(priorities.max()))
-        self.priorities.set(indices, priorities)
+        successor: Any = stored.next_observation[window.gather(0, last[None])[0]]
+        now: Any = stored.observation[window[0]]
+        if self._remembers:
+            now, successor = replayed(stored, span, self._burn_in, now, successor, last)
+        return Experience(now, stored.action[window[0]], reward, discount, successor)

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drl.learning.memory import require_memory
+from drl.learning.capacity import require_memory
+from drl.learning.losses import only_legal
 from drl.learning.networks import PolicyNetwork
-from drl.spaces import ActionCodec, ObservationCodec, categories
+from drl.spaces import ActionCodec, ObservationCodec
+from drl.spaces.structure import categories
 
 
 class QTable(PolicyNetwork):
@@ -33,15 +35,20 @@ class QTable(PolicyNetwork):
 
     def states(self, rows: np.ndarray) -> list[int]:
         """The row numbers of packed observations."""
+        rows = rows[:, : len(self._sizes)]
         entries = np.subtract(rows, self._starts, dtype=np.int64, casting="unsafe")
         return np.ravel_multi_index(entries.T, self._sizes).tolist()  # type: ignore[call-overload]
 
     def action_values(self, states: Tensor) -> Tensor:
         return self.values[states]
 
+    def forward(self, observations: Tensor) -> Tensor:
+        entries = observations[:, : len(self._sizes)].long()
+        states = ((entries - self._origin) * self._strides).sum(1)
+        return only_legal(self.action_values(states), self.mask_in(observations))
+
     def greedy(self, observations: Tensor) -> Tensor:
-        states = ((observations.long() - self._origin) * self._strides).sum(1)
-        return self.action_values(states).argmax(1)
+        return self.forward(observations).argmax(1)
 
     def array(self) -> np.ndarray:
         """[states, actions]"""

@@ -50,6 +50,8 @@ class Explorer(Stateful):
     def expected(self, state: int, values: list[float]) -> float:
         """The mean value of what `choose` would pick; estimated from draws for Thompson's."""
         if self._kind == "epsilon_greedy":
+            if -math.inf in values:
+                values = [value for value in values if value > -math.inf]
             return (1 - self.epsilon) * max(values) + self.epsilon * sum(values) / len(values)
         if self._kind == "ucb":
             bounds = self._optimistic(state, values)

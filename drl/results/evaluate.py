@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from drl.envs import randomness
-from drl.envs.make import EnvFactory
+from drl.envs.make import AnyEnv, EnvFactory
 from drl.envs.workers import automatic_count
 from drl.errors import ConfigError
-from drl.evaluation import episode_seeds, play_episodes, solved_return
+from drl.evaluation import episode_seeds, play_episodes, scored, solved_return
 from drl.imports import project_on_path
 from drl.results import statistics
 from drl.results.saved import saved_policy, saved_task
@@ -31,12 +31,15 @@ class Evaluation:
     returns: list[float]
     episodes_cut: int
     """Those that never ended, and whose returns are therefore only partial."""
+    metrics: dict[str, float]
+    """`success_rate`, and the mean of each key in `env.metrics`."""
 
     def __str__(self) -> str:
         lines = [
             f"Return over {self.episodes} episodes: mean {self.mean:.2f}, spread {self.std:.2f},"
             f" from {min(self.returns):.2f} to {max(self.returns):.2f}"
         ]
+        lines += [f"{name}: {mean:.4g}" for name, mean in self.metrics.items()]
         if self.episodes_cut:
             lines.append(f"{self.episodes_cut} of them never ended and were cut short")
         if self.interval:
@@ -48,7 +51,9 @@ class Evaluation:
         return "\n".join(lines)
 
 
-def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) -> Evaluation:
+def evaluate(
+    run: str | Path, env: AnyEnv | EnvFactory | None = None, **settings: Any
+) -> Evaluation:
     """`settings` are those of `drl evaluate --help`. `env` replaces the run's own env."""
     config = EvaluateSettings.parse({"run": run, **settings})
     with project_on_path():
@@ -59,11 +64,11 @@ def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) ->
         is_stock = task.maker.is_stock and width > 1 and config.episodes >= 2 * width
         automatic = automatic_count() if is_stock else 1
         workers = automatic if config.workers == "auto" else config.workers
-        if workers > 1 and width == 1:
+        if workers > 1 and (width == 1 or task.maker.batch_size):
             raise ConfigError("This run keeps to one instance of its env, so workers should be 1.")
-        play = functools.partial(play_episodes, policy.network, policy.greedy, task, width=width)
+        play = functools.partial(play_episodes, policy.chooser(config.sample), task, width=width)
         with randomness.seeded(0):
-            returns, lengths, cut = play_shared(play, seeds, workers)
+            returns, lengths, cut, metrics = scored(play_shared(play, seeds, workers), task)
         goal, mean = solved_return(task.maker), float(returns.mean())
     interval = statistics.bootstrap_interval(returns, statistics.mean)
     return Evaluation(
@@ -76,4 +81,5 @@ def evaluate(run: str | Path, env: EnvFactory | None = None, **settings: Any) ->
         solved=None if goal is None or cut else mean >= goal,
         returns=returns.tolist(),
         episodes_cut=cut,
+        metrics=metrics,
     )

@@ -11,51 +11,68 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
+from drl.engine import Engine
 from drl.errors import ConfigError, RunError
 from drl.extras import require_extra
 from drl.imports import project_on_path
+from drl.learning.chooser import Chooser
+from drl.learning.recurrent import remembering
 from drl.policy import Policy
 from drl.results.saved import saved_policy
 from drl.results.settings import ExportSettings
 from drl.run.files import write_output
 from drl.run.folder import find_run
-from drl.spaces import leaf
+from drl.spaces.structure import leaf
 
 _CHECKED_VALUES = 2_000_000  # Caps the check's memory when observations are large.
-Runner = Callable[[list[np.ndarray]], np.ndarray]
+Runner = Callable[[list[np.ndarray]], list[np.ndarray]]
 
 
 class _RawPolicy(nn.Module):
-    """Takes a batch of each leaf of the observation. It is the two codecs' work, in tensors."""
+    """The two codecs' work, in tensors.
+
+    It takes a batch of each leaf of the observation, then any mask and memory, and gives each leaf
+    of the action, then any memory.
+    """
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self._standardize = policy.network, policy.standardize
 
-    def forward(self, *leaves: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+        codec = self.network.observations
+        flat = [x.reshape(x.shape[0], -1).float() for x in inputs]
+        memory = [flat.pop()] if codec.memory_size else []
+        mask = [flat.pop()] if codec.mask_size else []
+        if scale := self._standardize:
+            mean, spread = (torch.tensor(scale[key]).flatten() for key in ("mean", "spread"))
+            flat = [((flat[0] - mean) / spread).float()]
+        floats, octets = (
+            [x for x, part in zip(flat, codec.parts, strict=True) if part.in_bytes == wanted]
+            for wanted in (False, True)
+        )
+        rows = torch.cat([*floats, *memory, *octets, *mask], 1)
+        greedy = self.network.greedy
+        actions, *memory = remembering(greedy, rows) if memory else (greedy(rows),)
+        outputs = *self._decoded(actions.reshape(actions.shape[0], -1)), *memory
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def _decoded(self, actions: Tensor) -> Iterator[Tensor]:
         codec = self.network.actions
-        pairs = zip(self.network.observations.parts, leaves, strict=True)
-        in_row_order = sorted(pairs, key=lambda pair: pair[0].in_bytes)
-        rows = torch.cat([x.reshape(x.shape[0], -1).float() for _, x in in_row_order], 1)
-        if self._standardize:
-            mean, spread = (
-                torch.tensor(self._standardize[key]).flatten() for key in ("mean", "spread")
-            )
-            rows = ((rows - mean) / spread).float()
-        actions = self.network.greedy(rows)
-        if codec.continuous:
-            radius, middle, low, high = (
-                torch.tensor(x, dtype=torch.float64)
-                for x in (codec.radius, codec.middle, codec.low, codec.high)
-            )
-            actions = (actions.double() * radius + middle).maximum(low).minimum(high)
-            actions = actions if codec.low.dtype.kind == "f" else actions.round()
-        else:
-            actions = actions + torch.tensor(codec.starts)
-        dtype = getattr(torch, str(codec.space.dtype))
-        return actions.to(dtype).reshape(-1, *(codec.space.shape or ()))
+        for _, space, columns in codec.parts:
+            if isinstance(space, spaces.Box):
+                limits = codec.radius, codec.middle, codec.low, codec.high
+                radius, middle, low, high = (torch.tensor(x[columns]) for x in limits)
+                values = actions[:, len(codec.sizes) :][:, columns].double()
+                values = (values * radius + middle).maximum(low).minimum(high)
+                values = values if space.dtype.kind == "f" else values.round()  # type: ignore[union-attr]
+            else:
+                values = actions[:, columns] + torch.tensor(codec.starts[columns])
+            yield values.to(getattr(torch, str(space.dtype))).reshape(-1, *space.shape)
 
 
 def export(run: str | Path, **settings: Any) -> Path:
@@ -70,10 +87,8 @@ def export(run: str | Path, **settings: Any) -> Path:
         policy = saved_policy(config)
     if needed := policy.wrappers["needed"]:
         raise ConfigError(f"An export cannot hold what {', '.join(needed)} learnt in training.")
-    observations = _sample_observations(policy)
-    parts = policy.network.observations.parts
-    inputs = [np.array([leaf(o, part) for o in observations], part.space.dtype) for part in parts]
-    names = ["_".join(map(str, ("observation", *part.path))) for part in parts]
+    given, expected = _examples(policy)
+    inputs = list(given.values())
     with _quiet():
         batch = torch.export.Dim("batch")
         program = torch.export.export(
@@ -81,8 +96,10 @@ def export(run: str | Path, **settings: Any) -> Path:
             tuple(torch.from_numpy(array[:3].copy()) for array in inputs),
             dynamic_shapes=(tuple({0: batch} for _ in inputs),),
         )
-        data, runner = _as_onnx(program, names) if kind == "onnx" else _as_pt2(program)
-    _require_same_actions(policy, observations, runner(inputs))
+        data, runner = (
+            _as_onnx(program, [*given], [*expected]) if kind == "onnx" else _as_pt2(program)
+        )
+    _require_same(list(expected.values()), runner(inputs))
     return write_output(config.out or find_run(config.run) / f"policy.{kind}", data)
 
 
@@ -90,36 +107,65 @@ def _as_pt2(program: torch.export.ExportedProgram) -> tuple[bytes, Runner]:
     file = io.BytesIO()
     torch.export.save(program, file)
     module = torch.export.load(io.BytesIO(file.getvalue())).module()
-    return file.getvalue(), lambda inputs: module(*map(torch.from_numpy, inputs)).detach().numpy()
+    return file.getvalue(), lambda inputs: [
+        x.detach().numpy() for x in tree_leaves(module(*map(torch.from_numpy, inputs)))
+    ]
 
 
-def _as_onnx(program: torch.export.ExportedProgram, names: list[str]) -> tuple[bytes, Runner]:
+def _as_onnx(
+    program: torch.export.ExportedProgram, names: list[str], outputs: list[str]
+) -> tuple[bytes, Runner]:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    converted = torch.onnx.export(
-        program, input_names=names, output_names=["action"], verbose=False
-    )
+    converted = torch.onnx.export(program, input_names=names, output_names=outputs, verbose=False)
     assert converted is not None
     data = converted.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
-    return data, lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+    return data, lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 
-def _sample_observations(policy: Policy) -> list[Any]:
-    space = copy.deepcopy(policy.observation_space)
+def _examples(policy: Policy) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """By name: sampled inputs, and the policy's outputs for them."""
+    codec, actions, rng = (
+        policy.network.observations,
+        policy.network.actions,
+        np.random.default_rng(0),
+    )
+    space, count = copy.deepcopy(codec.space), max(8, min(1000, _CHECKED_VALUES // codec.width))
     space.seed(0)
-    count = max(8, min(1000, _CHECKED_VALUES // policy.network.observations.width))
-    samples = [space.sample() for _ in range(count)]
+    samples, masks = [space.sample() for _ in range(count)], None
     if scale := policy.standardize:
-        return [np.float32(scale["mean"] + scale["spread"] * sample) for sample in samples]
-    return samples
+        samples = [np.float32(scale["mean"] + scale["spread"] * sample) for sample in samples]
+    inputs = {
+        _name("observation", part): np.array(
+            [leaf(x, part.path) for x in samples], part.space.dtype
+        )
+        for part in codec.parts
+    }
+    if codec.mask_size:
+        inputs["action_mask"] = masks = rng.random((count, codec.mask_size)) < 0.5
+        for start, stop in actions.spans:
+            masks[np.arange(count), rng.integers(start, stop, count)] = True
+    memory = codec.memory(rows := policy.pack(samples, masks))
+    if codec.memory_size:
+        inputs["memory"] = memory[:] = rng.uniform(-1, 1, memory.shape).astype(np.float32)
+    values = actions.leaf_values(Chooser(policy.network, Engine(compile=False))(rows))
+    outputs = {_name("action", part): x for part, x in zip(actions.parts, values, strict=True)}
+    return inputs, outputs | ({"next_memory": memory} if codec.memory_size else {})
 
 
-def _require_same_actions(policy: Policy, observations: list[Any], actions: np.ndarray) -> None:
-    expected = np.array([policy(observation) for observation in observations], float)
-    tolerance = 1e-4 * max(1.0, float(np.abs(expected).max())) * policy.network.actions.continuous
-    differs = ~(np.abs(actions - expected) <= tolerance).reshape(len(expected), -1).all(1)
+def _name(root: str, part: Any) -> str:
+    return "_".join(map(str, (root, *part.path)))
+
+
+def _require_same(expected: list[np.ndarray], actual: list[np.ndarray]) -> None:
+    differs = np.zeros(len(expected[0]), bool)
+    for wanted, found in zip(expected, actual, strict=True):
+        tolerance = 1e-4 * max(1.0, float(np.abs(wanted).max())) * (wanted.dtype.kind == "f")
+        differs |= ~(np.abs(found - wanted.astype(float)) <= tolerance).reshape(
+            len(wanted), -1
+        ).all(1)
     # Runtimes round differently, which can decide a near tie between two actions.
     if differs.mean() > 0.002:
         raise RunError(

@@ -88,8 +88,8 @@ def _made_env(run: Path) -> str:
     """Runs from before format 3 have no note of it, so their policy's spaces must do."""
     if (origin := folder.read_origin(run)) or not (run / "policy.pt").exists():
         return origin or str(run)
-    from drl.policy import read_snapshot
-    from drl.spaces import rebuild
+    from drl.policy.files import read_snapshot
+    from drl.spaces.structure import rebuild
 
     saved = read_snapshot(run)
     return " to ".join(str(rebuild(saved[f"{key}_space"])) for key in ("observation", "action"))
@@ -128,7 +128,9 @@ def _read(run: Path) -> RunRecord:
     text = table.read_text("utf-8", "replace") if table.exists() else ""
     body = text.partition("\n")[2].rpartition("\n")[0]
     try:
-        rows = np.loadtxt(io.StringIO(body), delimiter=",", ndmin=2) if body else np.zeros((0, 3))
+        rows = np.zeros((0, 2))
+        if body:
+            rows = np.loadtxt(io.StringIO(body), delimiter=",", usecols=(0, 1), ndmin=2)
     except ValueError as error:
         raise RunError(f"Cannot read {table}: {error}") from None
     clock = np.array([(0, 0.0), *read_scalars(run, "time/seconds")])

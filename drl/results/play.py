@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 
 from drl import video
-from drl.envs.make import EnvFactory
+from drl.envs.make import AnyEnv, EnvFactory
 from drl.errors import ConfigError
-from drl.evaluation import episode_seeds
+from drl.evaluation import episode_seeds, frames
 from drl.extras import require_extra
 from drl.imports import project_on_path
-from drl.policy import Policy
 from drl.results.saved import saved_policy, saved_task
 from drl.results.settings import PlaySettings
 from drl.run.files import write_output
 
 
-def play(run: str | Path, env: EnvFactory | None = None, **settings: Any) -> Path | None:
+def play(run: str | Path, env: AnyEnv | EnvFactory | None = None, **settings: Any) -> Path | None:
     """`settings` are those of `drl play --help`. Returns the file written, if any."""
     config = PlaySettings.parse({"run": run, **settings})
     kind = config.out.suffix.lower() if config.out else None
@@ -38,16 +37,17 @@ def play(run: str | Path, env: EnvFactory | None = None, **settings: Any) -> Pat
         if kind is None and sys.platform == "linux" and not screen:
             raise ConfigError("There is no display. Record instead: add out=play.gif")
         seeds = episode_seeds(config.seed, "play", config.episodes)
-        with video.rendering_player(task, "rgb_array" if kind else "human") as player:
-            # The task's wrappers standardise for themselves.
-            frames = video.frames(task, player, Policy(policy.network, policy.greedy), seeds)
-            if config.out is None:
-                for _ in frames:
-                    pass
-                return None
-            rate = video.frame_rate(player.env)
-            data = video.encode_image(frames, "gif", rate) if kind == ".gif" else _mp4(frames, rate)
-    return write_output(config.out, data) if config.out else None
+        mode = "rgb_array" if kind else "human"
+        rate, shown = (
+            video.frame_rate(task, mode),
+            frames(policy.chooser(config.sample), task, seeds, mode),
+        )
+        if config.out is None:
+            for _ in shown:
+                pass
+            return None
+        data = video.encode_image(shown, "gif", rate) if kind == ".gif" else _mp4(shown, rate)
+    return write_output(config.out, data)
 
 
 def _mp4(frames: Iterator[np.ndarray], rate: int) -> bytes:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from drl.classes import name_of
 from drl.settings import Count, Settings
 
 
@@ -13,13 +14,22 @@ class RunSettings(Settings):
     """A run's folder."""
     network: str | None = None
     """For an agent with its own `PolicyNetwork` class: that class, as `module:Class`."""
+    encoder: str | None = None
+    """The `agent.encoder` class, as `module:Class`, if it is no longer where the run found it."""
+    imports: str | None = None
+    """Modules that came with the run and may be imported, with spaces between."""
+
+    @pydantic.field_validator("network", "encoder", mode="before")
+    @classmethod
+    def _a_class_will_do(cls, value: Any) -> Any:
+        return name_of(value) if isinstance(value, type) else value
 
 
 class EpisodeSettings(RunSettings):
     seed: Count = 0
     """Chooses the episodes. None of them is a training or selection episode."""
-    imports: str | None = None
-    """Modules that came with the run and may be imported, with spaces between."""
+    sample: bool = False
+    """Draw actions from the policy's distribution, rather than take the likeliest."""
     env_kwargs: dict[str, Any] = {}
     """Changes to the env's settings. On the command line: env.kwargs.enable_wind=true"""
 

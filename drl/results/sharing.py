@@ -8,12 +8,12 @@ from multiprocessing.connection import Connection
 import numpy as np
 import torch
 
-from drl.evaluation import Scores
+from drl.evaluation.task import Result
+
+Play = Callable[[Sequence[int]], list[Result]]
 
 
-def play_shared(
-    play: Callable[[Sequence[int]], Scores], seeds: Sequence[int], workers: int
-) -> Scores:
+def play_shared(play: Play, seeds: Sequence[int], workers: int) -> list[Result]:
     if workers == 1 or multiprocessing.get_all_start_methods()[0] != "fork":
         return play(seeds)  # A spawned process would take longer to start than to play.
     *shares, own = (share.tolist() for share in np.array_split(seeds, min(workers, len(seeds))))
@@ -35,11 +35,10 @@ def play_shared(
                 parts.append(pipe.recv())
             except EOFError:  # Playing its share here shows what went wrong.
                 parts.append(play(share))
-    returns, lengths, cuts = zip(*parts, last, strict=True)
-    return Scores(np.concatenate(returns), np.concatenate(lengths), sum(cuts))
+    return [result for part in (*parts, last) for result in part]
 
 
-def _send(play: Callable[[Sequence[int]], Scores], seeds: Sequence[int], pipe: Connection) -> None:
+def _send(play: Play, seeds: Sequence[int], pipe: Connection) -> None:
     torch.set_num_threads(1)  # A fork has none of its parent's threads, and would wait for them.
     with contextlib.suppress(Exception, KeyboardInterrupt):
         pipe.send(play(seeds))

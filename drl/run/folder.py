@@ -1,7 +1,6 @@
 """Creating, finding and locking run folders, and their config and summary."""
 
 import contextlib
-import copy
 import itertools
 import json
 import re
@@ -17,9 +16,7 @@ import yaml
 
 from drl.errors import ConfigError, RunError
 from drl.run.files import atomic_write, reporting_write_errors, stamped, unstamped
-
-ENV_BEFORE_FORMAT_3 = {"own_return": "as_made", "images": {"channels": "shorter", "scale": "dtype"}}
-"""What earlier runs did without a setting for it, and go on doing."""
+from drl.run.old_configs import migrated_config
 
 
 def is_run(folder: Path) -> bool:
@@ -120,10 +117,7 @@ def read_config(run: Path) -> dict[str, Any]:
         stored = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise RunError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
-    config = unstamped(stored, path)
-    if stored["format_version"] < 3 and isinstance(config.get("env"), dict):
-        config["env"] = config["env"] | copy.deepcopy(ENV_BEFORE_FORMAT_3)
-    return config
+    return migrated_config(unstamped(stored, path), stored["format_version"])
 
 
 def write_summary(run: Path, summary: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 Both only grow, and a resume cuts them back to its checkpoint, so that each step appears once.
 """
 
+import math
 import os
 import textwrap
 import time
@@ -57,7 +58,8 @@ class Logs:
     def __init__(self, run: Path, sizes: Sizes | None, step: int) -> None:
         # A log that the user has deleted starts again, rather than blocking the resume.
         table = run / "episodes.csv"
-        rows = [row for at, row in _episode_rows(table) if at <= step] if sizes else []
+        header, rows = _episode_rows(table) if sizes else (_HEADER, [])
+        self._columns = header.decode().split(",")[3:]
         previous = max(run.glob(EVENTS), default=None)
         size = sizes["events"] if sizes and previous and previous.stat().st_size else 0
         events = run / EVENTS.replace("*", f"{time.time():.6f}")
@@ -68,7 +70,7 @@ class Logs:
                 previous.rename(events)
                 previous.touch()
         self._events = _AppendOnly(events, size)
-        kept = b"\n".join([_HEADER, *rows, b""])
+        kept = b"\n".join([header, *(row for at, row in rows if at <= step), b""])
         if not table.is_symlink() and not (table.exists() and table.read_bytes().startswith(kept)):
             with atomic_write(table) as file:
                 file.write(kept)
@@ -78,9 +80,30 @@ class Logs:
             self._add_event(0, file_version="brain.Event:2")
             self._add_event(0, session_log=event_pb2.SessionLog(status=event_pb2.SessionLog.START))
 
-    def add_episodes(self, episodes: Iterable[tuple[int, float, int]]) -> None:
-        rows = [f"{step},{score!r},{length}\n" for step, score, length in episodes]
-        self._table.write("".join(rows).encode())
+    def add_episodes(self, episodes: Iterable[tuple[int, float, int, Mapping[str, float]]]) -> None:
+        text = ""
+        for step, score, length, metrics in episodes:
+            if new := [key for key in metrics if key not in self._columns]:
+                self._table.write(text.encode())
+                self._add_columns(new)
+                text = ""
+            values = [metrics.get(key, math.nan) for key in self._columns]
+            cells = "".join(["," if math.isnan(value) else f",{value!r}" for value in values])
+            text += f"{step},{score!r},{length}{cells}\n"
+        self._table.write(text.encode())
+
+    def _add_columns(self, names: list[str]) -> None:
+        """An env shows its metrics only as episodes end, some of them rarely."""
+        self._columns += names
+        header, *rows = (path := self._table.path).read_bytes().splitlines()
+        lines = [
+            ",".join([header.decode(), *names]).encode(),
+            *(r + b"," * len(names) for r in rows),
+        ]
+        self._table.close()
+        with atomic_write(path) as file:
+            size = file.write(b"\n".join([*lines, b""]))
+        self._table = _AppendOnly(path, size)
 
     def add_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
         summary = summary_pb2.Summary()
@@ -110,7 +133,8 @@ class Logs:
 
     def sync(self) -> Sizes:
         """Make sure the disk has all that a checkpoint is about to count on."""
-        return {"episodes": self._table.sync(), "events": self._events.sync()}
+        self._table.sync()
+        return {"events": self._events.sync()}
 
     def close(self) -> None:
         self._table.close()
@@ -121,24 +145,27 @@ class Logs:
         self._records.write(event.SerializeToString())
 
 
-def _episode_rows(table: Path) -> list[tuple[int, bytes]]:
-    """Each row with its step. An editor may have changed the line ends, so sizes mean nothing."""
+def _episode_rows(table: Path) -> tuple[bytes, list[tuple[int, bytes]]]:
+    """The header, and each row with its step. An editor may have changed the line ends."""
     data = table.read_bytes().removeprefix(b"\xef\xbb\xbf") if table.exists() else b""
     header, *lines = data.splitlines() or [_HEADER]
-    if lines and not data.endswith(b"\n") and lines[-1].count(b",") < 2:
+    header = _HEADER if _HEADER.startswith(header) else header
+    if lines and not data.endswith(b"\n") and lines[-1].count(b",") < header.count(b","):
         lines.pop()  # Cut short by a kill.
     rows = [(line.partition(b",")[0], line) for line in lines if line.strip()]
-    odd = [line for step, line in rows if not step.isdigit() or line.count(b",") != 2]
-    if odd or not _HEADER.startswith(header):
+    odd = [
+        line for step, line in rows if not step.isdigit() or line.count(b",") != header.count(b",")
+    ]
+    if odd or not header.startswith(_HEADER):
         raise RunError(
             f"{table} was saved in another form, with the line {[*odd, header][0]!r}."
             " Put the original back, or move it away to start a new one."
         )
-    return [(int(step), line) for step, line in rows]
+    return header, [(int(step), line) for step, line in rows]
 
 
 def last_episode_step(run: Path) -> int:
-    return max((step for step, _ in _episode_rows(run / "episodes.csv")), default=0)
+    return max((step for step, _ in _episode_rows(run / "episodes.csv")[1]), default=0)
 
 
 def read_scalars(run: Path, tag: str) -> list[tuple[int, float]]:

@@ -1,28 +1,60 @@
-"""Bring a checkpoint or a policy of an earlier format up to date. Configs: see `folder.py`."""
+"""Bring a checkpoint or a policy of an earlier format up to date. Configs: see `old_configs.py`."""
 
 import re
 from typing import Any
 
 import torch
 
-from drl.run.folder import ENV_BEFORE_FORMAT_3
+from drl.run.old_configs import IMAGES_BEFORE_FORMAT_3
 
 _TWIN = re.compile(r"(critics|targets\.network)\.twins\.([01])\.(encoder|layers)\.(.+)")
+_MOVED_IN_FORMAT_4 = {
+    "actor_optimizer": "optimizers.actor",
+    "critic_optimizer": "optimizers.critic",
+    "reward_scaler": "rollout.reward_scaler",
+}
 
 
 def migrated(content: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 2 and "critics.twins.0.layers.0.weight" in content.get("agent", {}):
         content = {**content, "agent": _sac_from_format_1(content["agent"])}
-    if version < 3 and "network" in content:
-        return _policy_from_format_2(content)
-    if version < 3 and "envs" in content:
-        return _checkpoint_from_format_2(content)
+    if "network" in content:
+        content = _policy_from_format_2(content) if version < 3 else content
+        content = {**content, "mask_size": 0} if version < 4 else content
+    elif "envs" in content:
+        content = _checkpoint_from_format_2(content) if version < 3 else content
+        content = _checkpoint_from_format_3(content) if version < 4 else content
     return content
+
+
+def with_current_names(saved: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
+    """Some parts of the policy gradients have moved. Users' agents may use the old names still,
+    so only the agent that is being restored can tell."""
+
+    def renamed(key: str) -> str:
+        part, dot, rest = key.partition(".")
+        return key if key in current else _MOVED_IN_FORMAT_4.get(part, part) + dot + rest
+
+    return {renamed(key): value for key, value in saved.items()}
+
+
+def _checkpoint_from_format_3(old: dict[str, Any]) -> dict[str, Any]:
+    best, agent = old["best"], dict(old["agent"])
+    if "rollout._extra_state" in agent:  # PPO kept its scratch space.
+        agent["_extra_state"] = {k: v for k, v in agent["_extra_state"].items() if k != "targets"}
+    return {
+        **old,
+        "agent": agent,
+        "best": best and {**best, "metric": 0.0, "policy": {**best["policy"], "mask_size": 0}},
+        "envs": {**old["envs"], "metric_keys": []},
+        "curves": {**old["curves"], "records": []},
+        "engine": {**old["engine"], "inferences": []},
+    }
 
 
 def _policy_from_format_2(policy: dict[str, Any]) -> dict[str, Any]:
     wrappers: dict[str, Any] = {"state": {}, "standardize": None, "needed": []}
-    return {**policy, "images": ENV_BEFORE_FORMAT_3["images"], "wrappers": wrappers}
+    return {**policy, "images": IMAGES_BEFORE_FORMAT_3, "wrappers": wrappers}
 
 
 def _checkpoint_from_format_2(old: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 from drl.compose import compose, interpolated
 from drl.errors import ConfigError, DrlError
 from drl.imports import project_on_path
+from drl.objects import Given, fingerprint, take_apart
 from drl.run import folder
 from drl.settings import flatten
 from drl.sweeps.jobs import Job, Outcome
@@ -58,20 +59,22 @@ def default_folder(kind: str, identity: object) -> Path:
 def run_points(
     points: Sequence[dict[str, Any]], shared: dict[str, Any], launcher: Launcher, root: Path | None
 ) -> list[Outcome]:
-    composed: dict[str, dict[str, Any]] = {}
+    composed: dict[str, tuple[dict[str, Any], Given]] = {}
     outcomes: dict[str, Outcome] = {}
-    labels = [" ".join(f"{k}={v}" for k, v in point.items()) or "run" for point in points]
+    labels = _labels(points)
     for label, point in zip(labels, points, strict=True):
         try:
-            composed[label] = compose({**shared, **point})
+            given = take_apart({**shared, **point})
+            composed[label] = compose(given.settings), given
         except ConfigError as error:
             outcomes[label] = Outcome(label, None, error=str(error))
     if not composed:
         raise ConfigError(outcomes[labels[0]].error)
-    root = root or default_folder("sweep", [sorted(flatten(c).items()) for c in composed.values()])
+    root = root or default_folder("sweep", [_identity(*each) for each in composed.values()])
     jobs = []
-    for label, values in composed.items():
-        job = Job(label, values, root.absolute() / _folder_name(label), Path.cwd())
+    for label, (values, given) in composed.items():
+        home = root.absolute() / _folder_name(label)
+        job = Job(label, values, home, Path.cwd(), given.factory, given.classes)
         if summary := _finished(job):
             outcomes[label] = Outcome(label, job.dir, summary)
         else:
@@ -81,14 +84,37 @@ def run_points(
     return [outcomes[label] for label in dict.fromkeys(labels)]
 
 
+def _labels(points: Sequence[dict[str, Any]]) -> list[str]:
+    names: dict[int, str] = {}
+
+    def shown(value: Any) -> str:
+        """A function or a class goes by its name, with a number if others have the same."""
+        if not callable(value):
+            return str(value)
+        if id(value) not in names:
+            name = getattr(value, "__name__", type(value).__name__).strip("<>")
+            names[id(value)] = f"{name}{len(names) + 1}" if name in names.values() else name
+        return names[id(value)]
+
+    return [" ".join(f"{k}={shown(v)}" for k, v in point.items()) or "run" for point in points]
+
+
+def _identity(values: dict[str, Any], given: Given) -> list[Any]:
+    """A function or class of the calling script counts with its code."""
+    objects = [each for each in (given.factory, *given.classes.values()) if each]
+    return [*sorted(flatten(values).items()), *map(fingerprint, objects)]
+
+
 def _finished(job: Job) -> dict[str, Any] | None:
     if not (job.dir / "summary.json").exists():
         return None
+    from drl.api import repeated
     from drl.training.assembly import resolve
 
     try:
         with project_on_path():
-            same = resolve(job.settings) == resolve(folder.read_config(job.dir))
+            wanted = repeated(job.settings, job.dir, bool(job.factory))
+            same = resolve(wanted) == resolve(folder.read_config(job.dir))
         return folder.read_summary(job.dir) if same else None
     except DrlError:
         return None  # The job itself will report it.

@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from drl.classes import remember
 from drl.errors import DrlError, Interrupted
 from drl.garbage import collect_rarely
 from drl.run import folder
@@ -27,6 +28,9 @@ class Job:
     dir: Path
     project: Path
     """The working directory, from which users' modules are imported."""
+    factory: Any
+    classes: dict[str, type]
+    """These two are what the caller handed over from Python."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,11 @@ def run_job(job: Job, launcher_pid: int | None, in_launcher: bool) -> Outcome:
 def _train(job: Job) -> dict[str, Any]:
     from drl.api import train_composed  # Here, so that the launching process needs no torch.
 
+    remember(job.classes)
     while True:
         try:
             settings = {**job.settings, "run_dir": str(job.dir)}
-            return train_composed(settings, resume=folder.is_run(job.dir)).summary
+            return train_composed(settings, job.factory, resume=folder.is_run(job.dir)).summary
         except Interrupted as stop:
             handler = signal.getsignal(stop.signal_number)
             if _abandoned.is_set() or not getattr(handler, "__module__", "").startswith(

@@ -16,6 +16,7 @@ from drl.compose import GROUPS, compose, tuned_values
 from drl.errors import ConfigError, RunError
 from drl.extras import require_extra
 from drl.imports import project_on_path
+from drl.objects import take_apart
 from drl.run import folder
 from drl.run.files import reporting_write_errors, stamped, unstamped, write_output
 from drl.settings import overlay
@@ -90,6 +91,8 @@ def _checked_base(space: Space, shared: dict[str, Any]) -> dict[str, Any]:
             f"A search cannot set or vary {min(fixed)}:"
             " it tunes one agent on one env, over its own seeds."
         )
+    if take_apart(shared).factory or isinstance(shared.get("agent"), type):
+        raise ConfigError("A search writes a tuned file, so it needs the names of configs.")
     base = compose(shared)
     with project_on_path():
         if not resolve(base).final_eval_episodes:

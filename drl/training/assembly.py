@@ -8,22 +8,26 @@ from typing import Any
 
 import threadpoolctl
 import torch
+from torch import nn
 
 from drl.agents import BUILT_IN
-from drl.agents.base import Agent, Setup
-from drl.config import RunConfig
+from drl.agents.base import Agent, AgentSettings, Setup
+from drl.config import EnvConfig, RunConfig
 from drl.engine import Engine
 from drl.envs import randomness
 from drl.envs.batch import Envs
+from drl.envs.batched import BatchedEnvs
+from drl.envs.group import Recipe
+from drl.envs.inspection import Findings, inspect
 from drl.envs.make import EnvFactory, EnvMaker
 from drl.envs.seeds import derive_seed
 from drl.envs.workers import automatic_count
-from drl.errors import ConfigError
-from drl.evaluation import Task
+from drl.errors import ConfigError, unknown
+from drl.evaluation.task import Task
 from drl.imports import import_class
 from drl.terminal.progress import notify
 from drl.training.soundness import AgentState, require_sound
-from drl.video import rendering_player
+from drl.video import frame_rate
 
 
 @dataclass
@@ -39,11 +43,26 @@ class Parts:
 
 def resolve(values: Mapping[str, Any]) -> RunConfig:
     """Check every setting, the agent's too, and fill in the defaults."""
+    _require_keys_in_their_place(values)
     config = RunConfig.parse(values)
     settings = agent_class_of(config.agent).Settings.parse(config.agent, "agent.")
     # Only an evaluation can show that `stop_return` is reached.
     every = config.eval_every or (config.log_every if config.stop_return is not None else 0)
     return config.model_copy(update={"agent": settings.model_dump(), "eval_every": every})
+
+
+def _require_keys_in_their_place(values: Mapping[str, Any]) -> None:
+    declared: dict[str, Any] = {
+        "": RunConfig,
+        "agent.": agent_class_of(values["agent"]).Settings,
+        "env.": EnvConfig,
+    }
+    known = [prefix + name for prefix, kind in declared.items() for name in kind.model_fields]
+    for prefix, kind in declared.items():
+        for key in values[prefix[:-1]] if prefix else values:
+            if str(key).lower() not in kind.model_fields:
+                choices = [prefix + name for name in kind.model_fields]
+                raise unknown("key", f"{prefix}{key}", choices, elsewhere=known)
 
 
 def _choose_device(config: RunConfig, agent_class: type[Agent]) -> str:
@@ -73,19 +92,20 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Parts]:
         torch.set_num_threads(config.threads)
         seed = derive_seed(config.seed, "agent")
         stack.enter_context(randomness.seeded(seed))
-        workers = automatic_count() if config.workers == "auto" else config.workers
-        envs = Envs(maker, config.num_envs, config.seed, settings.gamma, workers)
+        envs = _make_envs(config, maker, agent_class, settings)
         stack.callback(envs.release)
-        _require_fit(agent_class, settings.name, envs)
-        _require_enough_instances(config, maker)
+        config = config.model_copy(update={"num_envs": envs.count})
         if config.video_every:
-            with rendering_player(Task(maker), "rgb_array"):
-                pass
+            frame_rate(Task(maker), "rgb_array")
+        if encoder := getattr(settings, "encoder", None):
+            import_class(encoder.target, nn.Module)
         engine = Engine(device, config.compile, notify, config.threads)
         stack.callback(engine.close)
         if gpus:
             torch.cuda.manual_seed(seed)
-        setup = Setup(envs.observation_codec, envs.action_codec, config.num_envs, engine, seed)
+        setup = Setup(
+            envs.observation_codec, envs.action_codec, envs.count, engine, seed, envs.memory
+        )
         with torch.device(device):
             agent = agent_class(settings, setup)
         require_sound(agent)
@@ -94,9 +114,34 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Parts]:
         yield Parts(config, maker, envs, agent, engine, AgentState(agent), gpus)
 
 
+def _make_envs(
+    config: RunConfig, maker: EnvMaker, agent_class: type[Agent], settings: AgentSettings
+) -> Envs:
+    found = inspect(maker, settings.gamma)
+    _require_fit(agent_class, settings.name, found)
+    _require_enough_instances(config, maker)
+    obeys = found.wants_masks and agent_class.honours_masks
+    if found.gives_masks and found.wants_masks and not obeys:
+        problem = f"agent={settings.name} does not set honours_masks"
+        if config.env.masks is True:
+            raise ConfigError(f"env.masks=true, but {problem}.")
+        notify(f"{maker.label}'s action masks are ignored, since {problem}.")
+    mask_size = found.actions.mask_size if obeys and found.gives_masks else 0
+    codec = found.observations.extended(mask_size, settings.memory_columns)
+    recipe = Recipe(maker, codec, settings.gamma, config.seed, obeys and not found.gives_masks)
+    workers = automatic_count() if config.workers == "auto" else config.workers
+    kind = BatchedEnvs if maker.batch_size or config.env.envpool else Envs
+    return kind(recipe, found.actions, maker.batch_size or config.num_envs, workers)
+
+
 def _require_enough_instances(config: RunConfig, maker: EnvMaker) -> None:
     plays_meanwhile = (config.eval_every or config.video_every) and not config.env.exclusive
-    if maker.is_one_instance and (config.num_envs > 1 or plays_meanwhile):
+    several = config.num_envs > 1 and not maker.batch_size
+    if config.env.exclusive and several:
+        raise ConfigError(f"env.exclusive=true needs num_envs=1, not {config.num_envs}.")
+    if maker.batch_size and config.workers not in (1, "auto"):
+        raise ConfigError("workers shares out separate envs, but a vector env steps its own.")
+    if maker.is_one_instance and (several or plays_meanwhile):
         raise ConfigError(
             "The env function returns the same instance each time, but this run steps several at"
             " once. Make a new env in each call, or set env.exclusive=true to use only one."
@@ -110,8 +155,8 @@ def agent_class_of(agent: Mapping[str, Any]) -> type[Agent]:
     return import_class(target, Agent)
 
 
-def _misfit(agent_class: type[Agent], envs: Envs) -> str | None:
-    observations, actions = envs.observation_codec, envs.action_codec
+def _misfit(agent_class: type[Agent], found: Findings) -> str | None:
+    observations, actions = found.observations, found.actions
     if actions.kind not in agent_class.action_kinds:
         return f"actions of {actions.space}"
     finite = all(part.kind == "categories" for part in observations.parts)
@@ -120,8 +165,8 @@ def _misfit(agent_class: type[Agent], envs: Envs) -> str | None:
     return None
 
 
-def _require_fit(agent_class: type[Agent], name: str, envs: Envs) -> None:
-    if problem := _misfit(agent_class, envs):
-        fits = (not _misfit(import_class(target, Agent), envs) for target in BUILT_IN.values())
+def _require_fit(agent_class: type[Agent], name: str, found: Findings) -> None:
+    if problem := _misfit(agent_class, found):
+        fits = (not _misfit(import_class(target, Agent), found) for target in BUILT_IN.values())
         able = ", ".join(itertools.compress(BUILT_IN, fits))
         raise ConfigError(f"agent={name} cannot take {problem}. Agents that can: {able}")

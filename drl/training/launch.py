@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from drl import policy
 from drl.config import RunConfig
 from drl.envs.make import EnvFactory
 from drl.errors import ConfigError, RunError
+from drl.policy import files as policy
 from drl.run import folder, tensor_files
 from drl.run.checkpoints import list_checkpoints, load_newest, require_none_missing, save_checkpoint
 from drl.run.logs import EVENTS, Logs
@@ -42,12 +42,13 @@ class Run:
 
 def start(config: RunConfig, factory: EnvFactory | None, callback: Callback | None) -> Run:
     folder.require_unused(config.run_dir)
-    values = config.model_dump()
-    folder.config_text(values)  # Refuses what cannot be saved, before any time is spent.
+    folder.config_text(
+        config.model_dump()
+    )  # Refuses what cannot be saved, before any time is spent.
     initial = policy.read_snapshot(config.init_from) if config.init_from else None
 
     def fill(run: Path) -> None:
-        folder.write_config(run, values)
+        folder.write_config(run, parts.config.model_dump())
         if factory:
             folder.write_origin(run, parts.maker.identity)
         if initial:  # A copy, since the run must be able to restart from its own folder.
@@ -89,6 +90,10 @@ def resume(
         config = _with_lag_of_format_2(run, config)
         # Before the state is read, which would count against the memory that is free.
         parts = stack.enter_context(assembled(config, factory))
+        if parts.envs.count != saved.num_envs:
+            raise ConfigError(
+                f"The run has {saved.num_envs} envs, and this has {parts.envs.count}."
+            )
         state = tensor_files.load(path) if branches else load_newest(run, notify)
         parts.config = config = _extended(state, saved, config)
         if state is None and config.init_from:
@@ -120,6 +125,8 @@ def _train(
             logs.add_hparams(_settings(parts.config))
         if parts.config.progress:
             _announce(parts, run)
+        if not parts.envs.resumes_exactly:
+            notify("This env cannot be restored, so a resume begins new episodes in it.")
         try:
             summary = trainer.train(logs)
         except Exception as error:
@@ -132,8 +139,10 @@ def _announce(parts: Parts, run: Path) -> None:
     steps = parts.envs.steps
     where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
     notify(f"{where} ({parts.engine.device.type})")
+    if parts.envs.observation_codec.mask_size:
+        notify("Obeying the env's action masks. env.masks sets this.")
     for part in parts.envs.observation_codec.parts:
-        if part.kind == "image":
+        if part.kind == "image" and not parts.config.agent.get("encoder"):
             order = "last" if part.channels_last else "first"
             reading = f"with channels {order}, divided by {part.divisor:g}"
             notify(f"Reading images of {part.shape} {reading}. env.images sets this.")

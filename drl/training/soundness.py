@@ -4,11 +4,12 @@ from typing import Any
 
 from torch import nn
 
-from drl import policy
 from drl.agents.base import Agent
 from drl.errors import ConfigError
 from drl.learning.optimizer import Optimizer, TargetNetwork
 from drl.learning.stateful import layer_attributes, set_attributes
+from drl.policy.files import can_be_rebuilt
+from drl.run.migrations import with_current_names
 from drl.state import Unsavable, require_restorable
 
 _ADVICE = "Keep it as numbers, arrays or tensors, or leave it out with `unsaved = (<name>,)`."
@@ -37,8 +38,9 @@ class AgentState:
         return state
 
     def put_back(self, state: dict[str, Any]) -> None:
-        self._agent.load_state_dict(state["agent"])
-        for name, attributes in state["layers"].items():
+        constructed = self.take()
+        self._agent.load_state_dict(with_current_names(state["agent"], constructed["agent"]))
+        for name, attributes in with_current_names(state["layers"], constructed["layers"]).items():
             set_attributes(self._agent.get_submodule(name), attributes)
 
 
@@ -56,7 +58,7 @@ def require_sound(agent: Agent) -> None:
                     f"The network of self.{name} was changed or replaced after that was made, so"
                     f" it would not learn. Make self.{name} again afterwards."
                 )
-    if not policy.can_be_rebuilt(agent.policy):
+    if not can_be_rebuilt(agent.policy):
         kind = type(agent.policy).__name__
         raise ConfigError(
             f"self.policy is a {kind} whose layers were changed, so it would load as another"

@@ -21,6 +21,7 @@ def summarize(
         "steps_per_second": parts.envs.steps / seconds,
         "eval_return_mean": float(scores.returns.mean()) if scores else None,
         "eval_return_std": float(scores.returns.std()) if scores else None,
+        **{f"eval_{name}": mean for name, mean in (scores.metrics if scores else {}).items()},
         "eval_episodes": parts.config.final_eval_episodes,
         "eval_episodes_cut": scores.cut if scores else 0,
         "longest_episode": parts.envs.longest_episode,

@@ -6,7 +6,7 @@ import numpy as np
 
 from drl.envs.make import EnvMaker
 from drl.errors import ConfigError
-from drl.evaluation import Task
+from drl.evaluation.task import Task
 from drl.learning.tables import QTable
 from drl.tabular.board import board_of
 from drl.tabular.model import Model
@@ -21,7 +21,7 @@ class TableWatch:
         with contextlib.closing(Task(maker).player(0)) as player, contextlib.suppress(ConfigError):
             env, changed = (
                 player.env,
-                player.keeper or maker.config.shaping,
+                player.keeper or maker.config.shaping or maker.config.eval_kwargs,
             )  # The model ignores those.
             self._board = board_of(env, table.state_count, table.action_count)
             if not changed and table.state_count * table.action_count <= _MOST_ENTRIES_TO_SOLVE:

@@ -21,7 +21,7 @@ from drl.terminal.commands import command_line, short
 from drl.terminal.progress import Progress, notify
 from drl.training.assembly import Parts
 from drl.training.curves import Clock, Curves
-from drl.training.examiner import Examiner
+from drl.training.evaluator import Evaluator
 from drl.training.intervals import Intervals
 from drl.training.signals import StopNow, StopSignals
 from drl.training.summary import summarize
@@ -36,6 +36,10 @@ class Report:
     episodes: int
     metrics: dict[str, float]
     """By TensorBoard tag."""
+    agent: Any
+    """The live agent."""
+    dir: Path
+    """The run's folder."""
 
 
 Callback = Callable[[Report], bool | None]
@@ -49,18 +53,19 @@ class Trainer:
         self.clock = Clock()
         self.intervals = Intervals(self.config)
         self.signals = StopSignals()
-        self.examiner = Examiner(parts, run, self.signals)
+        self.evaluator = Evaluator(parts, run, self.signals)
         self.stop_requested = False
         self._saved_at: int | None = None
+        is_plain = not (self.envs.observation_codec.mask_size or parts.maker.batch_size)
         self.table: TableWatch | None = None
-        if isinstance(self.agent.policy, QTable):
+        if isinstance(self.agent.policy, QTable) and is_plain:
             self.table = TableWatch(self.agent.policy, parts.maker, self.agent.config.gamma)
         self.keep_house = Housekeeper()
 
     def train(self, logs: Logs) -> dict[str, Any]:
         """Returns the summary."""
         self.logs = logs
-        with self.signals.installed(), contextlib.closing(self.examiner.engine):
+        with self.signals.installed(), contextlib.closing(self.evaluator.engine):
             try:
                 self._run_loop()
                 # Saved before the closing steps, so an extended run equals one that never paused.
@@ -105,16 +110,16 @@ class Trainer:
 
     def _finished(self) -> bool:
         out_of_steps = self.envs.steps >= self.config.total_steps
-        return out_of_steps or self.stop_requested or self.examiner.goal_reached()
+        return out_of_steps or self.stop_requested or self.evaluator.goal_reached()
 
     def _do_due_jobs(self) -> None:
         steps, intervals = self.envs.steps, self.intervals
         if intervals.is_due("average", steps):
-            self.examiner.average.update()
+            self.evaluator.average.update()
             intervals.last["average"] = steps
         # The order matters: a signal may cut the evaluation short, and a resume then repeats it.
         if intervals.is_due("video", steps):
-            self.logs.add_image(steps, "eval/clip", self.examiner.clip())
+            self.logs.add_image(steps, "eval/clip", self.evaluator.clip())
             intervals.last["video"] = steps
         point = self._evaluate() if intervals.is_due("eval", steps) else {}
         self._log(point, with_curves=intervals.is_due("log", steps))
@@ -125,7 +130,7 @@ class Trainer:
     def _log(self, point: dict[str, float], with_curves: bool) -> None:
         steps = self.envs.steps
         if with_curves:
-            point |= self.curves.take_point(steps)
+            point |= self.curves.take_point(steps, self.envs.metric_keys)
             point |= self.table.distances() if self.table else {}
             if self.config.env.curriculum:
                 point["train/curriculum_stage"] = self.envs.curriculum.stage
@@ -133,12 +138,14 @@ class Trainer:
             self.intervals.last["log"] = steps
         if point:
             self.logs.add_scalars(steps, point)
-            if self.callback and self.callback(Report(steps, self.envs.episodes, point)):
+            if self.callback and self.callback(
+                Report(steps, self.envs.episodes, point, self.agent, self.run)
+            ):
                 self.stop_requested = True
 
     def _evaluate(self) -> dict[str, float]:
         self._require_finite_weights()
-        point = self.examiner.evaluate(self.envs.steps)
+        point = self.evaluator.evaluate(self.envs.steps)
         self.intervals.last["eval"] = self.envs.steps
         return point
 
@@ -155,11 +162,11 @@ class Trainer:
         state = {
             **self.parts.state.take(),
             "engine": self.parts.engine.state_dict(),
-            "average": self.examiner.average.state_dict(),
+            "average": self.evaluator.average.state_dict(),
             "envs": self.envs.state_dict(),
             "curves": self.curves.state_dict(steps),
             "logs": self.logs.sync(),
-            "best": self.examiner.best,
+            "best": self.evaluator.best,
             "last": {**self.intervals.last, "checkpoint": steps},
             "generators": randomness.states(),
             "cuda_rng": torch.cuda.get_rng_state() if device.type == "cuda" else None,
@@ -167,22 +174,23 @@ class Trainer:
         }
         save_checkpoint(self.run, steps, state, self.config.keep_checkpoints)
         self.intervals.last["checkpoint"] = self._saved_at = steps
-        if not self.examiner.kept:
-            self.examiner.write_policy()
+        if not self.evaluator.kept:
+            self.evaluator.write_policy()
 
     def restore(self, state: dict[str, Any]) -> None:
         with torch.device(self.parts.engine.device):
             self.parts.state.put_back(state)
-        self.examiner.average.load_state_dict(state["average"])
+        self.evaluator.average.load_state_dict(state["average"])
         if lost := self.envs.restore(state["envs"]):
             self.agent.cut_episodes(lost)
-            notify(
-                "The env did not repeat its episode from the same seed and actions, so that"
-                " episode restarts. This run will differ from an unbroken one."
-            )
+            if self.envs.resumes_exactly:
+                notify(
+                    "The env did not repeat its episode from the same seed and actions, so that"
+                    " episode restarts. This run will differ from an unbroken one."
+                )
         self.curves.load_state_dict(state["curves"])
         self.intervals.last, self._saved_at = state["last"], self.envs.steps
-        self.examiner.restore(state["best"], self.envs.steps)
+        self.evaluator.restore(state["best"], self.envs.steps)
         self.parts.engine.load_state_dict(state["engine"])
         randomness.set_states(state["generators"])
         if state["cuda_rng"] is not None and self.parts.engine.device.type == "cuda":
@@ -190,16 +198,16 @@ class Trainer:
         self.clock = Clock(self.envs.steps, state["seconds"])
 
     def _conclude(self) -> dict[str, Any]:
-        steps, examiner, last = self.envs.steps, self.examiner, self.intervals.last
-        examiner.end_training()
+        steps, evaluator, last = self.envs.steps, self.evaluator, self.intervals.last
+        evaluator.end_training()
         # Without an earlier evaluation, the last policy has nothing to be compared with.
-        point = self._evaluate() if examiner.best and last["eval"] != steps else {}
+        point = self._evaluate() if evaluator.best and last["eval"] != steps else {}
         self._log(point, with_curves=last["log"] != steps)
-        if scores := examiner.final_scores():
+        if scores := evaluator.final_scores():
             self.logs.add_scalars(steps, {"eval/final_return": float(scores.returns.mean())})
         if self.table:
             self.logs.add_image(steps, "values", video.encode_image([self.table.heat_map()], "png"))
-        policy_step = examiner.kept["step"] if examiner.kept else steps
+        policy_step = evaluator.kept["step"] if evaluator.kept else steps
         summary = summarize(self.parts, self.clock.seconds(), scores, policy_step)
         folder.write_summary(self.run, summary)
         return summary

@@ -1,23 +1,27 @@
 """Plays the policy while it learns, and keeps the best one in `policy.pt`."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from drl import policy, video
+from drl import video
 from drl.engine import Engine
 from drl.envs import randomness
 from drl.evaluation import (
     Scores,
-    Task,
     episode_seeds,
     evaluation_width,
     play_episodes,
+    scored,
     wrappers_that_matter,
 )
+from drl.evaluation.task import Task
+from drl.learning.chooser import Chooser
+from drl.policy.files import snapshot, weights_of
 from drl.run import tensor_files
 from drl.state import same
 from drl.terminal.progress import notify
@@ -26,16 +30,21 @@ from drl.training.average import WeightAverage
 from drl.training.signals import StopSignals
 
 Candidate = dict[str, Any]
-"""A `policy` snapshot, with its `score` and `step`."""
+"""A `policy` snapshot, with its `score`, its `step`, and the `metric` that `best_by` names."""
+_NOTED = ("score", "step", "metric")
 
 
-class Examiner:
+def _rank(candidate: Candidate | None) -> tuple[float, ...]:
+    return (candidate["metric"], candidate["score"]) if candidate else ()
+
+
+class Evaluator:
     def __init__(self, parts: Parts, run: Path, signals: StopSignals) -> None:
         self._parts, self._config, self._network = parts, parts.config, parts.agent.policy
         self._file, self._signals = run / "policy.pt", signals
         # An engine of its own, so that how often a run evaluates leaves no mark on training's.
         self.engine = Engine(parts.engine.device.type, parts.engine.compile, parts.engine.notify)
-        self._greedy = self.engine.inference(self._network.greedy)
+        self._choose = Chooser(self._network, self.engine)
         self.average = WeightAverage(self._network, self._config.average_steps)
         self.best: Candidate | None = None
         """Of this run so far. Checkpoints hold it."""
@@ -53,12 +62,9 @@ class Examiner:
                 with self._aside(saved["weights"]):
                     scores = self._play(saved, "selection", self._config.eval_episodes)
                 saved |= {"score": float(scores.returns.mean()), "step": step}
-            if saved and "score" in saved and (not best or saved["score"] > best["score"]):
-                self.kept = {
-                    "score": saved.pop("score"),
-                    "step": saved.pop("step"),
-                    "policy": saved,
-                }
+            if saved and "score" in saved:
+                found = {**{key: saved.pop(key, 0.0) for key in _NOTED}, "policy": saved}
+                self.kept = found if _rank(found) > _rank(best) else best
         if self.kept or not self._file.exists():
             self.write_policy()
 
@@ -73,18 +79,27 @@ class Examiner:
         candidate: Candidate = {
             "score": float(scores.returns.mean()),
             "step": step,
+            "metric": self._merit(scores),
             "policy": saved,
         }
-        if self.best is None or candidate["score"] >= self.best["score"]:
+        if _rank(candidate) >= _rank(self.best):
             self.best = candidate
-        if self.kept is None or candidate["score"] >= self.kept["score"]:
+        if _rank(candidate) >= _rank(self.kept):
             self.kept = candidate
             self.write_policy()
         point = {
             "eval/mean_return": candidate["score"],
             "eval/mean_length": float(scores.lengths.mean()),
+            **{f"eval/{name}": mean for name, mean in scores.metrics.items()},
         }
         return point | ({"eval/episodes_cut": scores.cut} if scores.cut else {})
+
+    def _merit(self, scores: Scores) -> float:
+        if not (key := self._config.best_by):
+            return 0.0
+        if (mean := scores.metrics.get(key.removeprefix("-"))) is None:
+            return -math.inf
+        return -mean if key.startswith("-") else mean
 
     def end_training(self) -> None:
         """Closes the training envs, so that evaluation's are the only ones open."""
@@ -96,34 +111,37 @@ class Examiner:
         with self._aside(saved["weights"]):
             scores = self._play(saved, "final", self._config.final_eval_episodes)
         self.write_policy(saved)
+        if self.kept and self.kept["metric"] == -math.inf:
+            notify(f"No evaluation gave best_by={self._config.best_by}, so the return decided.")
         return scores
 
     def clip(self) -> bytes:
         saved, seeds = self._snapshot(), episode_seeds(self._config.seed, "video", 1)
         with self._aside(saved["weights"]):
-            return video.clip(self._task(saved), policy.Policy(self._network, self._greedy), seeds)
+            return video.clip(self._choose, self._task(saved), seeds)
 
     def write_policy(self, latest: dict[str, Any] | None = None) -> None:
         if kept := self.kept:
-            latest = {**kept["policy"], "score": kept["score"], "step": kept["step"]}
+            latest = {**kept["policy"], **{key: kept[key] for key in _NOTED}}
         tensor_files.save(latest or self._snapshot(), self._file)
 
     def _snapshot(self) -> dict[str, Any]:
         wrappers = self._final_wrappers or self._parts.envs.learnt_by_wrappers()
-        saved = policy.snapshot(self._network, wrappers)
+        saved = snapshot(self._network, wrappers)
         saved["weights"] |= self.average.weights()
         return saved
 
     def _task(self, saved: dict[str, Any]) -> Task:
-        return Task(self._parts.maker, saved["wrappers"]["state"], self._parts.envs.longest_episode)
+        envs, state = self._parts.envs, saved["wrappers"]["state"]
+        return Task(self._parts.maker, state, envs.longest_episode, envs.metric_keys)
 
     def _play(self, saved: dict[str, Any], purpose: str, count: int) -> Any:
         task, wrappers = self._task(saved), saved["wrappers"]
         handled = (wrappers["standardize"] or {}).get("wrapper")
-        wrappers["needed"] = wrappers_that_matter(task, self._network, handled)
+        wrappers["needed"] = wrappers_that_matter(task, self._network.observations, handled)
         seeds = episode_seeds(self._config.seed, purpose, count)
         width = evaluation_width(self._config.num_envs)
-        return play_episodes(self._network, self._greedy, task, seeds, width) if count else None
+        return scored(play_episodes(self._choose, task, seeds, width), task) if count else None
 
     @contextlib.contextmanager
     def _aside(self, weights: dict[str, Any]) -> Iterator[None]:
@@ -135,7 +153,7 @@ class Examiner:
                 envs.release()
             for module in network.modules():
                 stack.callback(setattr, module, "training", module.training)
-            stack.callback(network.load_state_dict, policy.weights_of(network))
+            stack.callback(network.load_state_dict, weights_of(network))
             network.eval().load_state_dict(weights)
             stack.enter_context(torch.random.fork_rng(self._parts.gpus))
             stack.enter_context(randomness.seeded(0))

@@ -1,0 +1,1 @@
+id: drl/CartPoleNoVelocity-v0

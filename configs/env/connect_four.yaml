@@ -1,0 +1,1 @@
+id: drl/ConnectFour-v0

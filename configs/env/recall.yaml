@@ -1,0 +1,1 @@
+id: drl/Recall-v0
