@@ -126,8 +126,6 @@ def _file_values(
     """Hydra takes a tenth of a second over this, which a sweep would pay for each of its runs."""
     loader = config_loader(config_dir)
     choices = {key: _choose(loader, key, name) for key, name in names}
-    if choices.get("agent", "") is None:
-        choices["tuned"] = None
     selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
     config = loader.load_configuration("train", selection, RunMode.RUN, from_shell=False)
     values: Any = OmegaConf.to_container(config)
@@ -136,7 +134,7 @@ def _file_values(
     for group in ("agent", "env"):
         if not isinstance(values.setdefault(group, {}), dict):
             raise ConfigError(f"In a config, {group} should hold settings, not {values[group]}.")
-        values[group].setdefault("name", config.hydra.runtime.choices.get(group))
+        values[group].setdefault("name", config.hydra.runtime.choices[group])
     return dict(values)
 
 
@@ -176,8 +174,6 @@ def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _choose(loader: ConfigLoaderImpl, group: str, name: Any) -> str | None:
-    if group == "agent" and name is None:  # A class of the user's own, with its own defaults.
-        return None
     if group == "tuned":
         if name is None or str(name).lower() in ("none", "false"):
             return None

@@ -53,7 +53,7 @@ def test_packing_loses_nothing(space, count):
     assert rebuild(describe(space)) == space
 
 
-@given(nested, leaves)
+@given(nested, nested)
 def test_fast_inference_equals_torch_and_gives_valid_actions(observation_space, action_space):
     torch.manual_seed(0)
     codec, _, rows = packed(observation_space, 3)

@@ -13,6 +13,9 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from drl.spaces import ActionCodec
+from drl.spaces.structure import leaf
+
 UNIT = spaces.Box(-1, 1, (1,))
 
 
@@ -310,6 +313,73 @@ class Heavy(Walk):
         return super().step(action)
 
 
+class Doors(gym.Env):
+    """A walk in which the best-paid action is often illegal. An illegal action is an error.
+
+    The mask is not a function of the observation, and allows nothing once the episode has ended.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}
+
+    def __init__(self, action_space=None, via="info", pixels=False, render_mode=None):
+        self.observation_space = spaces.Discrete(5)
+        if pixels:
+            self.observation_space = spaces.Dict(a=spaces.Box(0, 255, (3,), np.uint8), b=UNIT)
+        self.action_space = action_space or spaces.Discrete(4, start=1)
+        self.codec, self.via, self.render_mode = ActionCodec(self.action_space), via, render_mode
+        if via == "method":
+            self.action_masks = self.mask_as_list
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.show()
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        finite = [p for p in self.codec.parts if not isinstance(p.space, spaces.Box)]
+        choices = np.hstack([leaf(action, part.path) for part in finite]) - self.codec.starts
+        assert all(self.legal[a + i] for (a, _), i in zip(self.codec.spans, choices, strict=True))
+        self.time += 1
+        ended, cut = self.np_random.random() < 0.15, self.time == 8
+        observation, info = self.show(ended)
+        return observation, float(choices[0]), ended, cut, info | {"cost": self.time}
+
+    def show(self, ended=False):
+        self.legal = self.np_random.random(self.codec.mask_size) < 0.4
+        self.legal[[self.np_random.integers(*span) for span in self.codec.spans]] = True
+        self.legal &= not ended
+        observation = self.time % 5
+        if isinstance(self.observation_space, spaces.Dict):
+            observation = {"a": np.full(3, observation, np.uint8), "b": np.float32([self.time / 8])}
+        return observation, {"action_mask": np.int8(self.legal)} if self.via == "info" else {}
+
+    def mask_as_list(self):
+        return self.legal.tolist()
+
+    def render(self):
+        return np.full((8, 8, 3), 20 * self.time, np.uint8)
+
+
+class Batched(gym.vector.VectorEnv):
+    """A vector env that can only reset all its envs at once, as those written with arrays do."""
+
+    def __init__(self, make, count=3, mode="NextStep"):
+        self._inner = gym.vector.SyncVectorEnv([make] * count, autoreset_mode=mode)
+        self.num_envs, self.metadata = count, dict(self._inner.metadata)
+        for name in ("observation_space", "action_space"):
+            setattr(self, name, getattr(self._inner, name))
+            setattr(self, f"single_{name}", getattr(self._inner, f"single_{name}"))
+
+    def reset(self, *, seed=None, options=None):
+        assert not options or self._inner.autoreset_mode.value == "Disabled"
+        return self._inner.reset(seed=seed, options=options)
+
+    def step(self, actions):
+        return self._inner.step(actions)
+
+
+gym.register("Doors-v0", Doors)
 gym.register("Constant-v0", Constant, max_episode_steps=5)
 gym.register("Endless-v0", Constant)
 gym.register("Counter-v0", Counter)

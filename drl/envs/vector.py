@@ -64,16 +64,20 @@ class VectorGroup:
         self._blaming_the_env(self._reset, seeds)
 
     def _reset(self, seeds: dict[int, int], afresh: bool = True) -> None:
-        which, options = np.isin(np.arange(self._count), list(seeds)), {}
-        if not which.all():
-            options["options"] = {"reset_mask": which.copy()}
+        which, options = np.zeros(self._count, bool), dict[str, Any]()
+        which[named := sorted(seeds)] = True
+        if len(named) < self._count:
+            options["options"] = {"reset_mask": which}
         if self.takes_seeds:
-            options["seed"] = [seeds.get(index) for index in range(self._count)]  # type: ignore[assignment]
-        elif afresh and which.all() and not self._is_pool:
-            options["seed"] = seeds[0]  # type: ignore[assignment]
+            options["seed"] = [seeds.get(index) for index in range(self._count)]
+        elif afresh and not options and not self._is_pool:
+            options["seed"] = seeds[0]
         observations, info = self.env.reset(**options)
-        rows = self._packed(observations, info, None if which.all() else list(seeds))
-        self.firsts[which], self.scores[which] = rows[which], 0.0
+        if self._is_pool:  # It answers for just those that it reset.
+            self.firsts[named] = self._packed(observations, info, len(named))
+        else:
+            self.firsts[named] = self._packed(observations, info, self._count, only=named)[named]
+        self.scores[named] = 0.0
         self.waiting = self.waiting[:0]
 
     def step(self, actions: Any, stage: int = 0) -> tuple[list[float], list[Ending]]:
@@ -91,7 +95,9 @@ class VectorGroup:
             self.waiting = self.waiting[:0]
         ended = (terminated | truncated).nonzero()[0].tolist()
         has_restarted = self._mode == AutoresetMode.SAME_STEP
-        self.successors[:] = self._packed(observations, info, ended=() if has_restarted else ended)
+        self.successors[:] = self._packed(
+            observations, info, self._count, ended=() if has_restarted else ended
+        )
         endings: list[Ending] = []
         for index in ended:
             last = info_of(info, index)
@@ -129,13 +135,18 @@ class VectorGroup:
         return last
 
     def _packed(
-        self, observations: Any, info: Any, only: list[int] | None = None, ended: Any = ()
+        self,
+        observations: Any,
+        info: Any,
+        count: int,
+        only: list[int] | None = None,
+        ended: Any = (),
     ) -> np.ndarray:
         codec = self._recipe.codec
-        codec.write_batch(rows := codec.empty(self._count), observations)
+        codec.write_batch(rows := codec.empty(count), observations)
         if codec.mask_size:
             asked, columns = self._ask_masks() if self._ask_masks else None, codec.mask(rows)
-            for index in only or range(self._count):
+            for index in only or range(count):
                 mask = info_of(info, index, (masks.KEY,)).get(masks.KEY)
                 mask = asked[index] if mask is None and asked is not None else mask
                 columns[index] = masks.checked_mask(self._actions, mask, index in ended)
