@@ -133,6 +133,17 @@ def workers(folder, run):
     yield "two workers against one, at 1 ms a step", f"{speed(2) / speed(1):.2f}x"
 
 
+def envpool(folder, run):
+    def speed(name, pooled):
+        words = ["agent=ppo", "env=acrobot", f"env.envpool={pooled}", f"run_dir={folder / name}"]
+        timed([*TRAIN, *words, "device=cpu"])
+        return json.loads((folder / name / "summary.json").read_text())["steps_per_second"]
+
+    turns = [[speed(f"pool{p}{turn}", p) for p in (False, True)] for turn in range(3)]
+    python, pool = np.median(turns, 0)
+    yield "PPO on Acrobot, EnvPool's against Gymnasium's", f"{pool:,.0f} steps/s, {pool / python:.2f}x"
+
+
 def commands(folder, run):
     names = ("train", "evaluate", "play", "report", "export", "tune", "solve")
     yield "slowest `--help`", f"{max(timed([DRL, name, '--help']).seconds for name in names):.2f} s"

@@ -17,9 +17,12 @@ def floor_speed(work, updates_per_step, thread_counts):
     env = make_env(work.env)
     env.reset(seed=0)
     actions = [env.action_space.sample() for _ in range(5000)]
+    masks = getattr(env.unwrapped, "action_masks", None)
 
     def play():
         for action in actions:
+            if masks and not (legal := masks())[action]:
+                action = legal.argmax()
             if any(env.step(action)[2:4]):
                 env.reset()
 

@@ -13,6 +13,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from workloads import LANDER, ZOO_DQN, ZOO_PPO, make_env
 
 _NAMES = {"dqn": "DQN", "ppo": "PPO", "actor_critic": "A2C", "sac": "SAC"}
+_CONTRIB = {
+    "drl/CartPoleNoVelocity-v0": ("RecurrentPPO", "MlpLstmPolicy"),
+    "drl/ConnectFour-v0": ("MaskablePPO", "MlpPolicy"),
+}
 
 
 def algorithm(library, name):
@@ -24,6 +28,10 @@ def make_model(library, name, env, num_envs, settings, device="cpu", seed=0, wor
     makers = [lambda: make_env(env)] * num_envs
     envs = SubprocVecEnv(makers, "fork") if workers else DummyVecEnv(makers)
     policy = {"image": "CnnPolicy", "dict": "MultiInputPolicy"}.get(env, "MlpPolicy")
+    if env in _CONTRIB:
+        name, policy = _CONTRIB[env]
+        kind = getattr(importlib.import_module("sb3_contrib"), name)
+        return kind(policy, envs, device=device, seed=seed, **settings)
     return algorithm(library, name)(policy, envs, device=device, seed=seed, **settings)
 
 

@@ -1,6 +1,9 @@
 """What the tuned configs learn: each saved policy's mean return over 100 fresh episodes.
 
 python benchmarks/results.py [--jobs 2] [agent/env ...]
+
+A name from VARIANTS adds its settings, as in ppo/recall/gru. Where an env reports success, that is
+the score.
 """
 
 import argparse
@@ -30,16 +33,33 @@ TARGETS = {
     "ppo/pendulum": -200,
     "sac/pendulum": -170,
     "ppo/bipedalwalker": 280,
+    "ppo/cartpole_no_velocity/gru": 475,
+    "ppo/cartpole_no_velocity/lstm": 475,
+    "dqn/cartpole_no_velocity/gru/long": 450,
+    "ppo/recall/gru": 0.95,
+    "actor_critic/recall/gru": 0.95,
+    "dqn/recall/gru": 0.95,
+    "ppo/connect_four/long": 0.9,
+    "dqn/connect_four/long": 0.9,
+    "ppo/acrobot/envpool": -90,
+}
+VARIANTS = {
+    "gru": ["agent.memory=gru", "total_steps=100000"],
+    "lstm": ["agent.memory=lstm", "total_steps=100000"],
+    "long": ["total_steps=300000"],
+    "envpool": ["env.envpool=true"],
 }
 
 
 def run(pair, seed, folder):
-    agent, env = pair.split("/")
-    run_dir = Path(folder, f"{agent}_{env}_{seed}")
+    agent, env, *variants = pair.split("/")
+    run_dir = Path(folder, f"{pair}/{seed}".replace("/", "_"))
     settings = [f"agent={agent}", f"env={env}", f"seed={seed}", "final_eval_episodes=100"]
+    settings += [word for variant in variants for word in VARIANTS[variant]]
     timed([*TRAIN, *settings, "device=cpu", "workers=1", f"run_dir={run_dir}"])
     summary = json.loads((run_dir / "summary.json").read_text())
-    print(pair, seed, round(summary["eval_return_mean"], 1), file=sys.stderr)
+    summary["score"] = summary.get("eval_success_rate", summary["eval_return_mean"])
+    print(pair, seed, round(summary["score"], 2), file=sys.stderr)
     return summary
 
 
@@ -56,17 +76,17 @@ def main():
         jobs = {pair: [pool.submit(run, pair, s, folder) for s in seeds] for pair in options.pairs}
         for pair, futures in jobs.items():
             summaries = [future.result() for future in futures]
-            scores = [summary["eval_return_mean"] for summary in summaries]
+            scores = [summary["score"] for summary in summaries]
             met = f"{sum(score >= TARGETS[pair] for score in scores)} of {len(scores)}"
             steps, seconds = (
                 median(s[key] for s in summaries) for key in ("steps", "wall_seconds")
             )
             rows.append(
                 [
-                    *pair.split("/"),
+                    *pair.split("/", 1),
                     TARGETS[pair],
                     met,
-                    rounded(scores, 1),
+                    rounded(scores, 1 if abs(TARGETS[pair]) > 1 else 2),
                     f"{steps:,.0f}",
                     f"{seconds:.0f}",
                 ]

@@ -1,6 +1,8 @@
 """Identical work, in each library's own terms. Peers' settings are RL Zoo's where it says so."""
 
+import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -54,6 +56,9 @@ def make_env(name):
         return Synthetic(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8))
     if name == "dict":
         return Synthetic(gym.spaces.Dict(a=gym.spaces.Box(-1, 1, (8,)), b=gym.spaces.Discrete(5)))
+    if name.startswith("drl/"):  # The peers' environment has no drl, whose envs need none of it.
+        sys.path.append(str(Path(__file__).parents[1]))
+        name = f"drl:{name}"
     return gym.make(name, disable_env_checker=True)
 
 
@@ -99,7 +104,7 @@ def dqn(title, hidden, batch, every, segment, env=LANDER, buffer=50_000, ours=()
     return Workload(title, "dqn", env, 1, segment, theirs, mine, **rest)
 
 
-def ppo(title, envs, steps, batch, segment, **rest):
+def ppo(title, envs, steps, batch, segment, env=LANDER, ours=(), peer=(), **rest):
     mine = {"rollout_steps": envs * steps, "batch_size": batch, "epochs": 4, "lr": 3e-4}
     mine |= {"gae_lambda": 0.98, "gamma": 0.999, "normalize_rewards": False}
     theirs = ZOO_PPO | {
@@ -107,7 +112,7 @@ def ppo(title, envs, steps, batch, segment, **rest):
         "batch_size": batch,
         "policy_kwargs": {"net_arch": [64, 64]},
     }
-    return Workload(title, "ppo", LANDER, envs, segment, theirs, mine, **rest)
+    return Workload(title, "ppo", env, envs, segment, theirs | dict(peer), mine | dict(ours), **rest)
 
 
 def sac(title, width, batch, segment, **rest):
@@ -159,4 +164,20 @@ UNTUNED = {
     "eager": dqn("DQN 64x64, compile=false", *_SMALL, 4096, run={"compile": False}, **_SB3),
     "eager_ppo": ppo("PPO, compile=false", 16, 256, 64, 8192, run={"compile": False}, **_SB3),
 }
-WORKLOADS = MAIN | UNTUNED
+CONTRIB = {
+    "memory": ppo(
+        "PPO with an LSTM, 8 x 32, 20 epochs (RecurrentPPO)",
+        *(8, 32, 256, 2048, "drl/CartPoleNoVelocity-v0"),
+        ours={"memory": "lstm", "sequence_length": 32, "epochs": 20, "hidden": [64]},
+        peer={"n_epochs": 20, "policy_kwargs": {"net_arch": [64], "lstm_hidden_size": 64}},
+        **_SB3,
+    ),
+    "masks": ppo(
+        "masked PPO on Connect Four, 8 x 128, 8 epochs (MaskablePPO)",
+        *(8, 128, 256, 8192, "drl/ConnectFour-v0"),
+        ours={"epochs": 8},
+        peer={"n_epochs": 8},
+        **_SB3,
+    ),
+}
+WORKLOADS = MAIN | UNTUNED | CONTRIB
