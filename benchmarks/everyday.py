@@ -141,7 +141,10 @@ def envpool(folder, run):
 
     turns = [[speed(f"pool{p}{turn}", p) for p in (False, True)] for turn in range(3)]
     python, pool = np.median(turns, 0)
-    yield "PPO on Acrobot, EnvPool's against Gymnasium's", f"{pool:,.0f} steps/s, {pool / python:.2f}x"
+    yield (
+        "PPO on Acrobot, EnvPool's against Gymnasium's",
+        f"{pool:,.0f} steps/s, {pool / python:.2f}x",
+    )
 
 
 def commands(folder, run):
@@ -206,7 +209,7 @@ def reinforce(folder, run):
 
 
 if __name__ == "__main__":
-    every = two_at_once, lag, safety, workers, commands, policy, resuming, reinforce
+    every = two_at_once, lag, safety, workers, envpool, commands, policy, resuming, reinforce
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

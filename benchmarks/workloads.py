@@ -112,7 +112,9 @@ def ppo(title, envs, steps, batch, segment, env=LANDER, ours=(), peer=(), **rest
         "batch_size": batch,
         "policy_kwargs": {"net_arch": [64, 64]},
     }
-    return Workload(title, "ppo", env, envs, segment, theirs | dict(peer), mine | dict(ours), **rest)
+    return Workload(
+        title, "ppo", env, envs, segment, theirs | dict(peer), mine | dict(ours), **rest
+    )
 
 
 def sac(title, width, batch, segment, **rest):

@@ -53,18 +53,12 @@ def train_composed(
         if not resume:
             return launch.start(resolve(settings), factory, None)
         run = Path(settings["run_dir"])
-        return launch.resume(run, repeated(settings, run, bool(factory)), factory, None)
+        return launch.resume(run, repeated(settings, run), factory, None)
 
 
-def repeated(
-    composed: Mapping[str, Any], run: Path, has_factory: bool, typed: Any = ()
-) -> dict[str, Any]:
+def repeated(composed: Mapping[str, Any], run: Path, typed: Any = ()) -> dict[str, Any]:
     """The settings that a command stands for when it is repeated on its own run."""
-    saved = folder.read_config(run)
-    wanted = as_first_asked(resolve(composed).model_dump(), saved, typed)
-    if has_factory and "num_envs" not in typed:  # A vector env may have set it.
-        wanted["num_envs"] = saved["num_envs"]
-    return wanted
+    return as_first_asked(resolve(composed).model_dump(), folder.read_config(run), typed)
 
 
 def _existing_run(composed: dict[str, Any]) -> str | None:
@@ -84,7 +78,7 @@ def _resumed_settings(
     if composed and given.keys() & {"config_dir", "tuned"}:
         # The user's files may have been edited since. Without any, a difference could only come
         # from a newer drl's defaults, which a stored run does not follow.
-        return repeated(composed, run, not saved["env"]["id"], given)
+        return repeated(composed, run, given)
     if given.get("env") is not None:
         given |= env_settings(str(given["env"]), given.get("config_dir"))
     for group in ("agent", "env"):

@@ -123,5 +123,12 @@ def test_results_outlast_the_next_call():
     assert [result["y"].item() for result in [update(1.0), update(2.0)]] == [2, 4]
 
 
+@pytest.mark.parametrize("agent", ["dqn", "ppo"])
+def test_masks_and_memory_are_captured_and_resume_exactly(agent):
+    options = {"device": "cuda", "compile": True, "tuning": {"memory": "gru"}, **INTERVALS}
+    run = train(agent, "Doors-v0", **options)
+    assert_same_run(run.dir, broken_run(agent, "Doors-v0", **options))
+
+
 def test_tables_stay_on_the_cpu():
     assert train("q_learning", device="auto").summary["device"] == "cpu"

@@ -277,6 +277,49 @@ def test_products_and_threads_change_no_bit(machine, seed):
     torch.testing.assert_close(alone, shared, atol=0, rtol=0, equal_nan=True)
 
 
+@few
+@given(seeds)
+def test_a_transposed_product_uses_its_factors_as_they_were(seed):
+    draws = Draws(seed)
+    m, k, n = (draws.choice([2, 67, 130]) for _ in range(3))
+    a, b = draws.tensor([2, m, k], special=False), draws.tensor([2, k, n], special=False)
+    keeps_both = draws.choice([True, False])
+
+    def function():
+        product = a @ (right := b.relu())
+        right += 1
+        return product.mT.contiguous(), right, *[product] * keeps_both
+
+    check(function, atol=2e-3)
+
+
+@pytest.mark.parametrize("size", [2**15, 40_009])
+@pytest.mark.parametrize("rate", [0.0, 0.25])
+def test_long_norms_and_moves_that_are_skipped_at_a_rate_of_zero(size, rate):
+    a, b, rate = torch.randn(size), torch.randn(size), torch.tensor(rate)
+
+    def function():
+        return torch.linalg.vector_norm(b.mul_(2)), a.lerp_(b, rate * 1) + 1
+
+    check(function, atol=1e-5, helpers=[Helper(99)])
+
+
+@given(seeds)
+def test_a_result_takes_the_place_only_of_what_is_no_longer_needed(seed):
+    draws = Draws(seed)
+    start = torch.rand(9, 9)
+    moves = [(draws.rng.integers(i + 1, size=2), draws.rng.integers(5)) for i in range(9)]
+
+    def function():
+        made = [start @ start / 9]
+        for (i, j), kind in moves:
+            a, b = made[i], made[j]
+            made.append((a @ b / 9, a + b.T, a * b[:1], a.tanh(), -a)[kind])
+        return made[-1] @ made[-2], made[-3]
+
+    check(function, atol=1e-4)
+
+
 @settings(max_examples=14)
 @given(seeds)
 def test_convolutions_and_their_gradients(seed):

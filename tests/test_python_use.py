@@ -105,7 +105,8 @@ def test_a_policy_takes_batches_and_gives_its_values(cartpole_run):
     singly = [policy(observation) for observation in batch]
     assert policy(batch).tolist() == policy(list(batch)).tolist() == singly
     assert policy.q_values(batch).argmax(1).tolist() == singly and len(set(singly)) == 2
-    assert policy.q_values(batch[0]).shape == (2,)
+    assert policy.q_values(batch[0], mask=[0, 1])[0] == -np.inf  # It learnt without masks.
+    assert policy(batch, [[0, 1]] * 9).all() and not any(policy(x, [1, 0]) for x in batch)
     with pytest.raises(BrokenEnv, match=r"shape \(9, 3\)"):
         policy(batch[:, :3])
     with pytest.raises(ConfigError, match="no distribution"):

@@ -76,6 +76,10 @@ class Agent(Stateful, ABC):
         """Entered while the envs step, between `act` and `observe`."""
         return NOTHING
 
+    def current_metrics(self) -> Metrics:
+        """Asked for at each point of the curves, for what changes with every step."""
+        return {}
+
     def cut_episodes(self, envs: list[int]) -> None:
         """These envs could not be restored on a resume, and have begun new episodes."""
         for module in self.modules():

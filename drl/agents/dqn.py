@@ -110,7 +110,10 @@ class DQN(Agent):
         self.steps += len(transition.reward)
         if self.config.epsilon_per == "episode":
             self.episodes += int(np.count_nonzero(transition.terminated | transition.truncated))
-        return {**self._schedule.after_step(self), "train/epsilon": self.epsilon()}
+        return self._schedule.after_step(self)
+
+    def current_metrics(self) -> Metrics:
+        return {"train/epsilon": self.epsilon()}
 
     def update(self) -> Metrics:
         config, replay = self.config, self.replay

@@ -1,6 +1,6 @@
 """The settings that all agents share, and those of all that have networks."""
 
-from typing import Any
+from typing import Any, Self
 
 import pydantic
 from torch import nn
@@ -53,10 +53,11 @@ class NetworkSettings(AgentSettings):
     max_grad_norm: Positive | None = None
     """Longer gradients are scaled down to this length."""
 
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _own_encoders_see_the_envs_values(cls, values: Any) -> Any:
-        return {"normalize_observations": False, **values} if values.get("encoder") else values
+    @pydantic.model_validator(mode="after")
+    def _own_encoders_see_the_envs_values(self) -> Self:
+        if self.encoder and "normalize_observations" not in self.model_fields_set:
+            vars(self)["normalize_observations"] = False
+        return self
 
     @property
     def architecture(self) -> tuple[Any, ...]:

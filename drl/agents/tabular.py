@@ -86,10 +86,13 @@ class TableAgent(Agent):
         self.steps += len(actions)
         self.episodes += int(np.count_nonzero(terminated | truncated))
         self.lr = config.lr * config.lr_factor(self.steps)
-        if config.exploration != "epsilon_greedy":
-            return None
-        self.explorer.epsilon = epsilon = config.epsilon(self.steps, self.episodes, self.steps)
-        return {"train/epsilon": epsilon}
+        if config.exploration == "epsilon_greedy":
+            self.explorer.epsilon = config.epsilon(self.steps, self.episodes, self.steps)
+        return None
+
+    def current_metrics(self) -> Metrics:
+        is_used = self.config.exploration == "epsilon_greedy"
+        return {"train/epsilon": self.explorer.epsilon} if is_used else {}
 
     def illegal(self, env: int) -> tuple[int, ...]:
         mask = self._masks[env] if self._has_masks else ()

@@ -58,7 +58,7 @@ class Engine:
         as tensors.
         """
         self._updates.append(update := self._function(function, examples, infers=False))
-        return functools.partial(self._overlap.shielded, update)
+        return functools.partial(self._overlap.shielded, update.call)
 
     def inference(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Speed up a forward pass, which then maps NumPy arrays to NumPy arrays."""
@@ -145,4 +145,4 @@ class _Inference:
         if self._overlap.queueing:
             self._overlap.finish()
         with self._lock:
-            return (self.by_shape.get(arrays[0].shape) or self.variant(arrays))(*arrays)
+            return (self.by_shape.get(arrays[0].shape) or self.variant(arrays)).call(arrays)

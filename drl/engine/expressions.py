@@ -113,6 +113,8 @@ class Assignment:
     target: View
     value: Value
     reduction: str | None = None
+    unless_zero: View | None = None
+    """A scalar that `value` reads. While it is 0, `value` is `target`, and the work is skipped."""
 
     def views(self, kind: str) -> list[View]:
         return [value.operands[0] for value in self.value.walk() if value.kind == kind]

@@ -52,7 +52,7 @@ class Function:
         self._stale: dict[str, Any] | None = None
         """From a checkpoint: what the guard said then, if it no longer held."""
 
-    def __call__(self, *values: ArrayLike) -> Any:
+    def call(self, values: Sequence[ArrayLike]) -> Any:
         self._calls += 1
         if self._replay and self._unchanged():
             return self._replay(values)

@@ -1,8 +1,10 @@
 """A loop of assignments as a kernel. One axis runs along the lanes of a vector."""
 
+import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -43,10 +45,14 @@ class LoopKernel(Kernel):
         if first.reduction and along_row and self._sizes[-1] >= 4 * self._lanes:
             self._size *= 4  # Independent sums hide the latency of each addition.
         self.shared = shared and bool(kept)
-        self._nest(
-            kept, lambda: self._reduce(first, reduced) if reduced else self._assign(), self.shared
-        )
+        body = functools.partial(self._reduce, first, reduced) if reduced else self._assign
+        with self._unless_zero(first.unless_zero) if first.unless_zero else nullcontext():
+            self._nest(kept, body, self.shared)
         self.finish(self.let(f"load i64, ptr {self._failed}"))
+
+    def _unless_zero(self, scalar: View) -> AbstractContextManager[None]:
+        value = self.let(f"load float, ptr {self.pointer(scalar)}")
+        return self.when(self.let(f"fcmp une float {value}, 0.0"))
 
     def _nest(self, axes: Sequence[int], body: Callable[[], None], shared: bool = False) -> None:
         if not axes:

@@ -16,6 +16,7 @@ from drl.engine.trace import Call, storage_of, tensors_in
 
 Statement = Assignment | Product | Call
 DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool)
+_LARGE, _RUNS = 2**15, 16
 
 
 class _NoRule(Exception):
@@ -31,6 +32,7 @@ class Lowering:
         self.constants: list[Tensor] = []
         self._untouched: dict[int, Product] = {}
         """By storage, the products whose results nothing has changed since."""
+        self._factors: dict[Product, tuple[Tensor, Tensor]] = {}
         self._half_zero: set[int] = set()
         """Storages that a ReLU or its gradient wrote. A wrong guess costs only time."""
 
@@ -67,11 +69,15 @@ class Lowering:
             values = [None if x is None else self.value(x, dtype) for x in args]
             named = {key: self.value(x, dtype) for key, x in kwargs.items()}
             self.assign(out, _bound(POINTWISE[name], *values, **named))
+            if name == "lerp" and out.numel() >= _LARGE and _moves_by_one_rate(out, *args):
+                self.statements[-1].unless_zero = View.of(args[2])  # type: ignore[union-attr]
             if name in ("relu", "threshold_backward"):
                 self._half_zero.add(storage_of(out))
         elif name in COMPARISONS:
             dtype = torch.result_type(*args)
             self.assign(out, COMPARISONS[name](*(self.value(x, dtype) for x in args)))
+        elif name == "clone" and self._multiplied_in_reverse(out, args[0]):
+            pass
         elif name in FILLS:
             self.assign(out, self.value(FILLS[name](*args), out.dtype))
         elif rule := getattr(self, f"aten_{name.lstrip('_')}", None):
@@ -137,9 +143,20 @@ class Lowering:
     def aten_linalg_vector_norm(self, out: Tensor, x: Tensor, order: float = 2) -> None:
         if order != 2:
             raise _NoRule
-        self.assign(
-            out.view([1] * x.ndim), self.reduce("sum", load(x) * load(x), x, None).apply("sqrt")
-        )
+        total = self._total(x, lambda entry: entry * entry)
+        self.assign(out.view(total.operands[0].shape), total.apply("sqrt"))
+
+    def _total(self, x: Tensor, term: Callable[[Value], Value]) -> Value:
+        """The sum of `term` over all entries. A long one is taken in runs, which threads share."""
+        x = x.permute(sorted(range(x.ndim), key=x.stride, reverse=True))
+        if x.numel() < _LARGE or not x.is_contiguous():
+            return self.reduce("sum", term(load(x)), x, None)
+        flat, sums = x.view(-1), self.temporary((_RUNS + 1, 1), x.dtype)
+        length = (len(flat) - 1) // _RUNS
+        runs = flat[: _RUNS * length].view(_RUNS, length), flat[None, _RUNS * length :]
+        for place, run in zip((sums[:-1], sums[-1:]), runs, strict=True):
+            self.assign(place, self.reduce("sum", term(load(run)), run, 1))
+        return self.reduce("sum", load(sums), sums, None)
 
     def aten_amax(self, out: Tensor, x: Tensor, dim: Any = None, keepdim: bool = False) -> None:
         self._store_reduced(out, self.reduce("max", load(x), x, dim))
@@ -303,11 +320,26 @@ class Lowering:
         out = self.temporary((*left.shape[:2], right.shape[2])) if out is None else out
         rows = out.view(len(out), -1, out.shape[-1])
         product = Product(View.of(rows), View.of(left), View.of(right), out.ndim - 2)
-        if storage_of(left) in self._half_zero and rows.shape[1] >= 64 and rows.shape[2] >= 128:
-            product.skipped = self.reduce("sum", load(right) * 0, right, None).operands[0]
+        is_wide = left.ndim == 3 and rows.shape[1] >= 64 and rows.shape[2] >= 128
+        if is_wide and storage_of(left) in self._half_zero:
+            product.skipped = self._total(right, lambda entry: entry * 0).operands[0]
         self.statements.append(product)
-        self._untouched[storage_of(out)] = product
+        self._untouched[storage_of(out)], self._factors[product] = product, (left, right)
         return out
+
+    def _multiplied_in_reverse(self, out: Tensor, x: Tensor) -> bool:
+        """A copy of a transposed product is the product of the transposes, the other way round."""
+        product = self._untouched.get(storage_of(x))
+        if not (product and x.ndim == 3 and out.is_contiguous() and len(product.left.shape) == 3):
+            return False
+        if View.of(x.mT) != product.target:
+            return False
+        place, count = self.statements.index(product), len(self.statements)
+        left, right = self._factors[product]
+        self.multiply(right.mT, left.mT, out)
+        # Beside the first, since the factors may have changed. That one is dropped if unread.
+        self.statements[place:] = self.statements[count:] + self.statements[place:count]
+        return True
 
     def aten_bmm(self, out: Tensor, left: Tensor, right: Tensor) -> None:
         if left.shape[2] == 1:
@@ -345,7 +377,7 @@ class Lowering:
     def aten_convolution(
         self, out: Tensor, images: Tensor, filters: Tensor, bias: Tensor | None, *layout: Any
     ) -> None:
-        patches = self._patches(images, filters, layout)
+        patches, filters = _in_memory_order(self._patches(images, filters, layout), filters)
         matrix = self.assign(self.temporary(filters.shape, filters.dtype), load(filters)).flatten(1)
         sums = self.temporary((1, *patches.shape[:3], len(filters)))
         value = load(self.multiply(patches[None], matrix.T[None], sums)[0].movedim(3, 1))
@@ -371,16 +403,30 @@ class Lowering:
                 self.assign(place, load(place) + load(shares[:, :, :, dy, dx]))
             self.assign(outs[0], load(middle))
         if wanted[1]:
-            sums = self.temporary((1, *filters.shape[1:], len(filters)))
+            patches, out = _in_memory_order(patches, outs[1])
+            sums = self.temporary((1, *out.shape[1:], len(out)))
             self.multiply(patches.permute(3, 4, 5, 0, 1, 2)[None], rows[None], sums)
-            self.assign(outs[1], load(sums[0].movedim(3, 0)))
+            self.assign(out, load(sums[0].movedim(3, 0)))
         if wanted[2]:
             self.aten_sum(outs[2], rows, 0)
+
+
+def _moves_by_one_rate(out: Tensor, start: Tensor, _: Tensor, rate: Any) -> bool:
+    """As a target network does, whose rate may be 0 at most updates."""
+    is_scalar = isinstance(rate, Tensor) and not rate.ndim and rate.dtype == torch.float32
+    return is_scalar and View.of(out) == View.of(start)
 
 
 def _affine(value: Value, weight: Tensor | None, bias: Tensor | None = None) -> Value:
     value = value if weight is None else value * load(weight)
     return value if bias is None else value + load(bias)
+
+
+def _in_memory_order(patches: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
+    """Both with their channels last, if that is how the image lies."""
+    if patches.stride(3) < patches.stride(5):
+        return patches.movedim(3, 5), filters.movedim(1, 3)
+    return patches, filters
 
 
 def _windows(images: Tensor, filters: Tensor, stride: Sequence[int]) -> Tensor:

@@ -53,10 +53,10 @@ class Overlap(TorchFunctionMode):
     def shielded(self, update: Callable[..., Any], *values: Any) -> Any:
         """Call `update` without this mode, which its guard would otherwise set off."""
         if not self.queueing:
-            return update(*values)
+            return update(values)
         _pop_mode()
         try:
-            return update(*values)
+            return update(values)
         finally:
             _push_mode(self)
 

@@ -16,6 +16,10 @@ from drl.engine.kernel import Kernel, Machine, Operand
 _BLOCK_FLOATS = 2**16  # Of the left matrix, to stay in the second cache from strip to strip.
 SCRATCH_BYTES = 2**19
 """What each thread needs at the address that stands for the operand None."""
+_SET_BITS = np.array(
+    [[*(i for i in range(8) if n >> i & 1), *[0] * 8][:8] for n in range(256)], "B"
+)
+"""For each byte, the places of its ones."""
 
 
 class ProductKernel(Kernel):
@@ -101,18 +105,18 @@ class ProductKernel(Kernel):
             place = self.offset(self._strip, "float", (row, len(pieces) * self._lanes))
             for at, filled in pieces:
                 corner = self.offset(start, "float", (at, across))
-                if count == 4:
-                    vectors = self._transposed(corner, across, filled)
-                else:
-                    starts = [self.offset(corner, "float", (i, down)) for i in range(count)]
-                    vectors = [
-                        self._padded(self.read(p, "float", filled, across), filled) for p in starts
-                    ]
-                for i, vector in enumerate(vectors):
+                for i, vector in enumerate(self._read_rows(corner, down, across, count, filled)):
                     entry = self.offset(place, "float", (i * len(pieces) * self._lanes + at, 1))
                     self.write(vector, entry, "float", self._lanes, 1)
 
         self.in_pieces(length, 4 if down == 1 and across != 1 else 1, copy)
+
+    def _read_rows(self, corner: str, down: int, across: int, count: int, filled: int) -> list[str]:
+        """A vector of each of `count` rows. Four rows must have a stride of 1 between them."""
+        if count == 4:
+            return self._transposed(corner, across, filled)
+        starts = [self.offset(corner, "float", (i, down)) for i in range(count)]
+        return [self._padded(self.read(p, "float", filled, across), filled) for p in starts]
 
     def _transposed(self, corner: str, across: int, filled: int) -> list[str]:
         """Four rows of a strip whose columns are dense, as a layer's weights are.
@@ -225,51 +229,68 @@ class ProductKernel(Kernel):
 class SparseProductKernel(ProductKernel):
     """For a left matrix of which a ReLU has made half or more zero.
 
-    Each row's other entries are listed first, and a tile is one row high. The result is the same.
+    Where each row has others is listed first, and a tile is one row high. The result is the same.
     """
 
-    _BLOCK, _DEPTH, _STRIP_BYTES = 256, 128, 2**16
+    _BLOCK, _DEPTH = 256, 128
+    _LIST_BYTES = 8 + _DEPTH + 8
+    _LISTS, _ROWS = 2**16, 2**17
+    """Where in the scratch, after the strip, these begin."""
 
     def _sizes(self, machine: Machine) -> tuple[int, int, int, int]:
         width = 8 * self._lanes
         return self._BLOCK, 1, width, min(self._DEPTH, 6144 // width)
 
-    def _list(self, row: Operand, below: int = 0) -> str:
-        """The count, then pairs of a position along k and the float there."""
-        size = 2 * self._DEPTH + 18
-        return self.offset(
-            self._strip, "i32", (row, size), (below * size + self._STRIP_BYTES // 4, 1)
-        )
+    def _list(self, row: Operand) -> str:
+        """The count, then a byte for each position along k."""
+        return self.offset(self._strip, "i8", (row, self._LIST_BYTES), (self._LISTS, 1))
+
+    def _dense_row(self, top: Operand, row: Operand, k: Operand) -> str:
+        """This stretch of a row of the left matrix, or its copy if its entries lie apart."""
+        if self._product.left.strides[2] == 1:
+            return self.offset(self._rows(top, row, 1)[0], "float", (k, 1))
+        return self.offset(self._strip, "float", (row, self._DEPTH + 16), (self._ROWS // 4, 1))
+
+    def _copy_rows(self, top: Operand, count: int, k: Operand, length: int) -> None:
+        _, down, across = self._product.left.strides
+
+        def stretch(j: Operand, filled: int) -> None:
+            def copy(row: Operand, tall: int) -> None:
+                terms = (top, down), (row, down), (k, across), (j, across)
+                corner = self.offset(self._left, "float", *terms)
+                for i, vector in enumerate(self._read_rows(corner, down, across, tall, filled)):
+                    place = self._dense_row(top, self.let(f"add i64 {row}, {i}"), k)
+                    self.write(vector, self.offset(place, "float", (j, 1)), "float", self._lanes, 1)
+
+            self.in_pieces(count, 4 if down == 1 else 1, copy)
+
+        self.in_pieces(length, self._lanes, stretch)
 
     def _prepare_left(self, top: Operand, count: int, k: Operand, length: int) -> None:
-        skipped = self.let(f"load float, ptr {self.pointer(self._product.skipped)}")
+        skipped, table = self.pointer(self._product.skipped), self.pointer(_SET_BITS)
+        self.declarations.add("declare i64 @llvm.ctpop.i64(i64)")
+        if self._product.left.strides[2] != 1:
+            self._copy_rows(top, count, k, length)
 
-        def gather_rows(row: Operand, tall: int) -> None:
-            rows, lists = self._rows(top, row, tall), [self._list(row, i) for i in range(tall)]
+        def list_row(row: Operand) -> None:
+            source, start, so_far = self._dense_row(top, row, k), self._list(row), "0"
+            for j in range(0, length, 8):
+                width = min(8, length - j)
+                values = self.read(self.offset(source, "float", (j, 1)), "float", width, 1)
+                zeros = self.read(skipped, "float", width, 0)
+                flags = self.let(f"fcmp une <{width} x float> {values}, {zeros}")
+                bits = self.let(f"bitcast <{width} x i1> {flags} to i{width}")
+                bits = self.let(f"zext i{width} {bits} to i64")
+                # Eight are written in any case and the right number counted, which needs no branch.
+                places = self.let(f"load i64, ptr {self.offset(table, 'i64', (bits, 1))}")
+                places = self.let(f"add i64 {places}, {j * 0x0101010101010101}")
+                end = self.offset(start, "i8", (so_far, 1), (8, 1))
+                self.do(f"store i64 {places}, ptr {end}, align 1")
+                found = self.let(f"call i64 @llvm.ctpop.i64(i64 {bits})")
+                so_far = self.let(f"add i64 {so_far}, {found}")
+            self.do(f"store i64 {so_far}, ptr {start}")
 
-            def note(j: Operand, *counts: str) -> list[str]:
-                inner, position = self.let(f"add i64 {k}, {j}"), self.let(f"trunc i64 {j} to i32")
-                after = []
-                for pointer, start, so_far in zip(rows, lists, counts, strict=True):
-                    value = self.let(
-                        f"load float, ptr {self._along(pointer, self._inner_offsets, inner)}"
-                    )
-                    # Written in any case and then counted or not, which needs no branch.
-                    pair = self.offset(start, "i32", (so_far, 2), (2, 1))
-                    self.do(f"store i32 {position}, ptr {pair}")
-                    self.do(f"store float {value}, ptr {self.offset(pair, 'i32', (1, 1))}")
-                    counts_too = self.let(f"fcmp une float {value}, {skipped}")
-                    after.append(
-                        self.let(f"add i64 {so_far}, {self.let(f'zext i1 {counts_too} to i64')}")
-                    )
-                return after
-
-            for start, total in zip(
-                lists, self.repeat(0, length, 1, note, [("i64", "0")] * tall), strict=True
-            ):
-                self.do(f"store i64 {total}, ptr {start}, align 4")
-
-        self.in_pieces(count, 8, gather_rows)
+        self.repeat(0, count, 1, list_row)
 
     def _sum(
         self,
@@ -280,13 +301,13 @@ class SparseProductKernel(ProductKernel):
         length: int,
         sums: list[tuple[str, str]],
     ) -> Sequence[str]:
-        start = self._list(row)
-        count = self.let(f"load i64, ptr {start}, align 4")
-        # A loop runs at least once. An empty list still holds a zero, which then adds nothing.
+        source, start = self._dense_row(top, row, k), self._list(row)
+        count = self.let(f"load i64, ptr {start}")
 
         def step(i: Operand, *totals: str) -> Sequence[str]:
-            pair = self.offset(start, "i32", (i, 2), (2, 1))
-            j = self.let(f"zext i32 {self.let(f'load i32, ptr {pair}')} to i64")
-            return self._add_products([self.offset(pair, "i32", (1, 1))], j, totals, len(sums))
+            place = self.let(f"load i8, ptr {self.offset(start, 'i8', (i, 1), (8, 1))}")
+            j = self.let(f"zext i8 {place} to i64")
+            return self._add_products([self.offset(source, "float", (j, 1))], j, totals, len(sums))
 
+        # A loop runs at least once. An empty list still names an entry, whose zero adds nothing.
         return self.repeat(0, count, 1, step, sums)

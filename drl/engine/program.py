@@ -43,10 +43,11 @@ class Program:
             sizes.pop(storage_of(port), None)
         steps = schedule.pruned(schedule.fused(lowering.statements), sizes.__contains__)
         self.steps = [_as_kernel(step, machine or host(), 1 + len(helpers)) for step in steps]
-        offsets, size = schedule.arena_offsets([*map(_storages, self.steps)], sizes)
+        origins = {storage_of(x): x.untyped_storage().data_ptr() for x in (*made, *self._ports)}
+        heirs = [schedule.overwritable(step, origins) for step in steps]
+        offsets, size = schedule.arena_offsets([*map(_storages, self.steps)], heirs, sizes)
         arena = torch.zeros(size, dtype=torch.uint8, device="cpu")
         self._scratch = arena.new_empty((1 + len(helpers)) * SCRATCH_BYTES)
-        origins = {storage_of(x): x.untyped_storage().data_ptr() for x in (*made, *self._ports)}
         self._homes = {s: (arena[offset:], origins[s]) for s, offset in offsets.items()}
         """By storage: the memory that stands for it, and the address that it had."""
         self._helpers, self._argument_count = helpers, len(trace.arguments)
@@ -105,7 +106,9 @@ class Frame:
     ) -> None:
         self.arguments, self.outputs, self.stretches = arguments, outputs, stretches
         self._memory = memory
-        self.run = stretches[0] if len(stretches) == 1 else functools.partial(_in_turn, stretches)
+        self.run = functools.partial(_in_turn, stretches)
+        if len(stretches) == 1:
+            self.run = stretches[0].__call__  # type: ignore[operator, assignment]
 
 
 def _in_turn(stretches: list[Callable[[], None]]) -> None:

@@ -81,7 +81,8 @@ def _can_join(assignment: Assignment, loop: Loop) -> bool:
         assignment.target.over(assignment.shape).shape == first.target.over(first.shape).shape
     )
     reduces = assignment.reduction or first.reduction
-    return same_shape and not reduces and len(loop.assignments) < _MOST_FUSED
+    skips = assignment.unless_zero or first.unless_zero
+    return same_shape and not (reduces or skips) and len(loop.assignments) < _MOST_FUSED
 
 
 def pruned(steps: Sequence[Step], is_temporary: Callable[[int], bool]) -> list[Step]:
@@ -89,6 +90,10 @@ def pruned(steps: Sequence[Step], is_temporary: Callable[[int], bool]) -> list[S
     read_later: set[int] = set()
     kept: list[Step] = []
     for step in reversed(steps):
+        if isinstance(step, Product):
+            home = step.target.storage
+            if is_temporary(home) and home not in read_later:
+                continue
         if not isinstance(step, Loop):
             read_later |= {a.view.storage for a in accesses(step) if not a.writes}
             kept.append(step)
@@ -109,27 +114,58 @@ def pruned(steps: Sequence[Step], is_temporary: Callable[[int], bool]) -> list[S
     return kept[::-1]
 
 
+def overwritable(step: Step, origins: dict[int, int]) -> list[tuple[int, int]]:
+    """Pairs of storages, the first of which this step could write right over the second.
+
+    `origins` are their addresses. A loop can, if it reads each entry just before it writes it.
+    """
+    if not isinstance(step, Loop):
+        return []
+    every = [access for assignment in step.assignments for access in accesses(assignment)]
+
+    def layout(storage: int) -> View | None:
+        own = [access for access in every if access.view.storage == storage]
+        view = own[0].view
+        if storage not in origins or not all(a.in_step and a.view == view for a in own):
+            return None
+        return view._replace(storage=0, address=view.address - origins[storage])
+
+    written = {access.view.storage for access in every if access.writes}
+    return [
+        (new.view.storage, old.view.storage)
+        for position, new in enumerate(every)
+        if new.writes and new.view not in step.unneeded and (wanted := layout(new.view.storage))
+        for old in every[:position]
+        if old.view.storage not in written and layout(old.view.storage) == wanted
+    ]
+
+
 def arena_offsets(
-    uses: Sequence[Sequence[int]], sizes: dict[int, int]
+    uses: Sequence[Sequence[int]], heirs: Sequence[list[tuple[int, int]]], sizes: dict[int, int]
 ) -> tuple[dict[int, int], int]:
     """Where each storage in `sizes` lies in one block, and that block's size.
 
-    `uses` lists the storages of each step. Reusing memory keeps a step's operands in the cache.
+    For each step, `uses` lists its storages and `heirs` what is `overwritable`. Reusing memory
+    keeps a step's operands in the cache, and in that of the core that wrote them.
     """
     last = {storage: index for index, storages in enumerate(uses) for storage in storages}
     offsets: dict[int, int] = {}
-    taken: list[tuple[int, int, int]] = []
+    taken: dict[int, tuple[int, int]] = {}
     total = 0
     for index, storages in enumerate(uses):
-        taken = [span for span in taken if span[2] >= index]
+        taken = {storage: span for storage, span in taken.items() if last[storage] >= index}
+        for new, old in heirs[index]:
+            is_free = old in taken and last[old] == index
+            if is_free and new not in offsets and sizes.get(new) == sizes[old]:
+                taken[new], offsets[new] = taken.pop(old), offsets[old]
         for storage in storages:
             if storage in offsets or storage not in sizes:
                 continue
             start, size = 0, -(-sizes[storage] // ALIGNMENT) * ALIGNMENT
-            for low, high, _ in sorted(taken):
+            for low, high in sorted(taken.values()):
                 start = high if start + size > low else start
                 if start + size <= low:
                     break
             offsets[storage], total = start, max(total, start + size)
-            taken.append((start, start + size, last[storage]))
+            taken[storage] = start, start + size
     return offsets, total

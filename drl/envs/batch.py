@@ -68,9 +68,8 @@ class Envs:
         if self.action_codec.continuous and not math.isfinite(actions.sum()):
             raise RunError(f"The agent's action is not finite at step {self.steps}.")
         codec = self.observation_codec
-        masks = codec.mask(self.observations)
-        if masks is not None and not self.action_codec.are_legal(actions, masks).all():
-            raise RunError(f"The agent chose an illegal action at step {self.steps}.")
+        if codec.mask_size:
+            self._require_legal(actions)
         self.steps += self.count
         stage = self.curriculum.stage
         try:
@@ -195,6 +194,11 @@ class Envs:
         self._numbers[index] += 1
         self._stages[index], self._started[index] = self.curriculum.stage, self.steps
         self._returns[index] = 0.0
+
+    def _require_legal(self, actions: np.ndarray) -> None:
+        masks = self.observation_codec.mask(self.observations)
+        if not self.action_codec.are_legal(actions, masks).all():
+            raise RunError(f"The agent chose an illegal action at step {self.steps}.")
 
     def _checked(self, rows: np.ndarray) -> np.ndarray:
         floats = self.observation_codec.floats(rows)

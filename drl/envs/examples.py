@@ -28,7 +28,7 @@ class CartPoleNoVelocity(CartPoleEnv):
         return observation[::2], *rest  # type: ignore[return-value]
 
 
-class Recall(gym.Env[np.ndarray, int]):
+class Recall(gym.Env[np.ndarray, Any]):
     """Name the cue of the first step after `delay` more. A random half of the rest is illegal."""
 
     def __init__(self, delay: int = 10, cues: int = 4) -> None:
@@ -59,7 +59,7 @@ class Recall(gym.Env[np.ndarray, int]):
         return observation, {"action_mask": self.legal}
 
 
-class ConnectFour(gym.Env[np.ndarray, int]):
+class ConnectFour(gym.Env[np.ndarray, Any]):
     """Move first against random play. A win pays 1, a loss -1; a full column is illegal."""
 
     ROWS, COLUMNS = 6, 7

@@ -44,6 +44,14 @@ class OneHot(nn.Module):
         )
 
 
+class _ChannelsLastConv2d(nn.Conv2d):
+    """torch lays the output out as the filters are, and this layout saves transposing it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        filters = self.weight.contiguous(memory_format=torch.channels_last)
+        return nn.functional.conv2d(input, filters, self.bias, self.stride, self.padding)
+
+
 class Convolutions(nn.Module):
     """The convolutions of Mnih et al. (2015), or a lighter stack for images too small for them."""
 
@@ -55,7 +63,9 @@ class Convolutions(nn.Module):
         stack = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 2), (32, 3, 2)]
         self.layers, channels = nn.Sequential(), example.shape[1]
         for width, kernel, stride in stack:
-            convolution = nn.Conv2d(channels, width, kernel, stride, padding=0 if large else 1)
+            convolution = _ChannelsLastConv2d(
+                channels, width, kernel, stride, padding=0 if large else 1
+            )
             self.layers.extend([convolution, nn.ReLU()])
             channels = width
         self.size = self.layers(example).numel()

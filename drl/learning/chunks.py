@@ -20,12 +20,13 @@ def in_chunks(size: int, *arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
     """Slices of exactly `size` rows. The last is filled up with real ones, from the start."""
     count = len(arrays[0])
     for start in range(0, count, size):
-        stop = start + size
-        rows = slice(start, stop) if stop <= count else np.arange(start, stop) % count
-        yield [array[rows] for array in arrays]
+        if (stop := start + size) <= count:
+            yield [array[start:stop] for array in arrays]
+        else:
+            yield [array.take(np.arange(start, stop), 0, mode="wrap") for array in arrays]
 
 
 def map_chunks(function: Callable[..., np.ndarray], size: int, *arrays: np.ndarray) -> np.ndarray:
     """`function(*arrays)`, for a function that treats each row by itself."""
     results = [function(*chunk) for chunk in in_chunks(size, *arrays)]
-    return np.concatenate(results)[: len(arrays[0])]
+    return (results[0] if len(results) == 1 else np.concatenate(results))[: len(arrays[0])]

@@ -1,5 +1,6 @@
 """A trained policy, as users call it."""
 
+import copy
 import functools
 import threading
 from collections.abc import Callable
@@ -18,9 +19,24 @@ from drl.learning.chooser import Chooser
 from drl.learning.distributions import Mixed
 from drl.learning.networks import PolicyNetwork, QNetwork
 from drl.learning.tables import QTable
-from drl.policy.files import read_snapshot, rebuilt_network
+from drl.policy.files import is_built_in, read_snapshot, rebuilt_network
 from drl.spaces.structure import leaf
 from drl.terminal.progress import notify
+
+
+class _Port:
+    """A network, with what it takes to feed it."""
+
+    def __init__(self, network: PolicyNetwork) -> None:
+        self.network: Any = network
+        self.codec = codec = network.observations
+        self.row = codec.empty(1)
+        self.write = codec.writer(self.row)
+        self.chooser = functools.cache(functools.partial(Chooser, network, Engine(notify=notify)))
+        # Each size of batch would need a build, and a batch gains little from one.
+        self.for_batches = functools.cache(
+            functools.partial(Chooser, network, Engine(compile=False))
+        )
 
 
 class Policy:
@@ -35,23 +51,31 @@ class Policy:
         self.standardize = wrappers["standardize"]
         """The work of a `NormalizeObservation` that training had around its env."""
         self._missing = wrappers["needed"]
-        self._chooser = functools.cache(functools.partial(Chooser, network, Engine(notify=notify)))
-        # Each size of batch would need a build, and a batch gains little from one.
-        self._plain = functools.cache(functools.partial(Chooser, network, Engine(compile=False)))
-        self._row, self._lock = self._codec.empty(1), threading.Lock()
-        self._write, self._rng = self._codec.writer(self._row), np.random.default_rng()
+        self._as_trained, self._lock = _Port(network), threading.Lock()
+        self._rng = np.random.default_rng()
         self._memory: np.ndarray | None = None
 
     def __call__(self, observation: Any, mask: Any = None, sample: bool = False) -> Any:
         """The best action or, with `sample`, one drawn from the policy's distribution."""
+        port, codec = self._as_trained if mask is None else self._masked, self.network.actions
         with self._lock:
             rows = self.pack(observation, mask)
-            choose = (self._chooser if rows is self._row else self._plain)(sample)
-            actions = choose(rows, [self._rng])
-            if self._codec.memory_size:
-                self._memory = self._codec.memory(rows).copy()
-        codec = self.network.actions
-        return codec.decode(actions)[0] if rows is self._row else codec.decode_batch(actions)
+            choose = (port.chooser if rows is port.row else port.for_batches)(sample)
+            actions = choose(rows, (self._rng,))
+            if port.codec.memory_size:
+                self._memory = port.codec.memory(rows).copy()
+        return codec.decode(actions)[0] if rows is port.row else codec.decode_batch(actions)
+
+    @functools.cached_property
+    def _masked(self) -> _Port:
+        """A policy that learnt without masks can still obey one."""
+        network, codec = self.network, self._codec
+        if codec.mask_size:
+            return self._as_trained
+        if not (network.actions.mask_size and is_built_in(network)):
+            raise RunError("This policy has no discrete action, or its network takes no mask.")
+        extended = codec.extended(network.actions.mask_size, codec.memory_size)
+        return _Port(copy.deepcopy(network, {id(codec): extended}))
 
     def reset(self, ended: Any = None, seed: int | None = None) -> None:
         """Begin an episode, or in a batch those that `ended` flags. `seed` is for sampling."""
@@ -66,15 +90,14 @@ class Policy:
         """One for each action, minus infinity if it is illegal. Memory does not move on."""
         if not isinstance(self.network, QNetwork | QTable):
             raise RunError("Only the policies of DQN and of tabular agents hold Q-values.")
-        return self._look(self.network, observation, mask)
+        return self._look(lambda network, rows: network(rows), observation, mask)
 
     def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
         """Of each discrete action, laid out as a flat mask is. Memory does not move on."""
-        actor = self.network
-        if not (isinstance(actor, Actor) and actor.actions.mask_size):
+        if not (isinstance(self.network, Actor) and self.network.actions.mask_size):
             raise RunError("Only a policy gradient's discrete actions have probabilities.")
 
-        def chances(rows: Tensor) -> Tensor:
+        def chances(actor: Actor, rows: Tensor) -> Tensor:
             found: Any = actor.distribution(rows)
             return torch.cat((found.choices if isinstance(found, Mixed) else found).logs(), 1).exp()
 
@@ -88,7 +111,7 @@ class Policy:
         self._missing = None
 
     def chooser(self, sample: bool = False) -> Chooser:
-        return self._chooser(sample)
+        return self._as_trained.chooser(sample)
 
     def pack(self, observation: Any, mask: Any) -> np.ndarray:
         """The rows that the network takes."""
@@ -99,19 +122,22 @@ class Policy:
             )
         if self.standardize:
             observation = self._standardized(np.asarray(observation))
-        codec, rows = self._codec, self._row
-        if type(observation) is list and observation and self._count(observation[0]) == 0:
+        port = self._as_trained if mask is None else self._masked
+        codec, rows = port.codec, port.row
+        if type(observation) is np.ndarray and observation.shape == codec.space.shape:
+            port.write(0, observation)
+        elif type(observation) is list and observation and self._count(observation[0]) == 0:
             write = codec.writer(rows := codec.empty(len(observation)))
             for index, each in enumerate(observation):
                 write(index, each)
         elif count := self._count(observation):
             codec.write_batch(rows := codec.empty(count), observation)
         else:
-            self._write(0, observation)
-        if codec.mask_size or mask is not None:
-            self._write_masks(rows, mask)
+            port.write(0, observation)
+        if codec.mask_size:
+            self._write_masks(codec.mask(rows), mask, is_batch=rows is not port.row)
         if codec.memory_size:
-            self._write_memory(rows)
+            self._write_memory(codec.memory(rows))
         return rows
 
     def _count(self, value: Any) -> int | None:
@@ -123,36 +149,35 @@ class Policy:
             return None
         return 0 if shape == part.shape else shape[0] if shape and shape[1:] == part.shape else None
 
-    def _write_masks(self, rows: np.ndarray, mask: Any) -> None:
-        actions, columns = self.network.actions, self._codec.mask(rows)
+    def _write_masks(self, columns: np.ndarray, mask: Any, is_batch: bool) -> None:
+        actions = self.network.actions
         if mask is None:
             raise RunError(
                 "This policy was trained with action masks, so it needs one:"
                 ' policy(observation, mask=info["action_mask"]) or mask=env.action_masks()'
             )
-        if columns is None:
-            raise RunError("This policy was trained without action masks, so it takes none.")
-        masks = [mask] if rows is self._row else mask
-        if len(masks) != len(rows):
-            raise BrokenEnv(f"there are {len(masks)} masks for {len(rows)} observations")
+        masks = mask if is_batch else [mask]
+        if len(masks) != len(columns):
+            raise BrokenEnv(f"there are {len(masks)} masks for {len(columns)} observations")
         for index, each in enumerate(masks):
             columns[index] = flags = actions.flat_mask(each)
             if not actions.leaves_a_choice(flags):
                 raise BrokenEnv("the action mask allows no action")
 
-    def _write_memory(self, rows: np.ndarray) -> None:
-        if self._memory is not None and len(self._memory) != len(rows):
+    def _write_memory(self, columns: np.ndarray) -> None:
+        if self._memory is not None and len(self._memory) != len(columns):
             raise RunError(
-                f"This policy remembers {len(self._memory)} episodes, but was given {len(rows)}"
+                f"This policy remembers {len(self._memory)} episodes, but was given {len(columns)}"
                 " observations. Call policy.reset() first."
             )
-        self._codec.memory(rows)[:] = 0.0 if self._memory is None else self._memory
+        columns[:] = 0.0 if self._memory is None else self._memory
 
-    def _look(self, function: Callable[[Tensor], Tensor], observation: Any, mask: Any) -> Any:
+    def _look(self, function: Callable[[Any, Tensor], Tensor], observation: Any, mask: Any) -> Any:
+        port = self._as_trained if mask is None else self._masked
         with self._lock, torch.no_grad(), torch.device("cpu"):
             rows = self.pack(observation, mask)
-            values = function(torch.from_numpy(rows)).numpy()
-        return values[0] if rows is self._row else values
+            values = function(port.network, torch.from_numpy(rows)).numpy()
+        return values[0] if rows is port.row else values
 
     def _standardized(self, raw: np.ndarray) -> np.ndarray:
         mean, spread = self.standardize["mean"], self.standardize["spread"]

@@ -47,9 +47,13 @@ def weights_of(network: PolicyNetwork) -> dict[str, Any]:
     return copy.deepcopy(dict(network.state_dict()))
 
 
+def is_built_in(network: PolicyNetwork) -> bool:
+    return type(network) in _NETWORKS.values()
+
+
 def can_be_rebuilt(network: PolicyNetwork) -> bool:
     """Whether a built-in class still has the layers that its arguments would give it."""
-    if type(network) not in _NETWORKS.values() or isinstance(network, QTable):
+    if not is_built_in(network) or isinstance(network, QTable):
         return True
     with torch.random.fork_rng([]):
         fresh = type(network)(network.observations, network.actions, **network.arguments)

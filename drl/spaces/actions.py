@@ -78,6 +78,8 @@ class ActionCodec:
         return nested(self.space, self.leaf_values(actions))
 
     def leaf_values(self, actions: np.ndarray) -> list[np.ndarray]:
+        if self._start is not None:
+            return [(actions + self._start).astype(self.space.dtype)]
         actions, count, values = actions.reshape(len(actions), -1), len(self.sizes), []
         if self.continuous:
             numbers = actions[:, count:] * self.radius + self.middle

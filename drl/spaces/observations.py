@@ -64,6 +64,7 @@ class ObservationCodec:
             octets += size if in_bytes else 0
             floats += 0 if in_bytes else size
         self.float_count = floats + memory_size
+        self._in_bytes = bool(octets)
         self.dtype = np.dtype(np.uint8 if octets else np.float32)
         self.width = (4 * self.float_count + octets if octets else self.float_count) + mask_size
         self.memory_columns = slice(floats, self.float_count)
@@ -76,9 +77,7 @@ class ObservationCodec:
         return np.zeros((count, self.width), self.dtype)
 
     def floats(self, rows: np.ndarray) -> np.ndarray:
-        if self.dtype == np.float32:
-            return rows
-        return rows[:, : 4 * self.float_count].view(np.float32)
+        return rows[:, : 4 * self.float_count].view(np.float32) if self._in_bytes else rows
 
     def values(self, rows: np.ndarray, part: Part) -> np.ndarray:
         """A view of [row, entry], as are those of `memory` and `mask`."""

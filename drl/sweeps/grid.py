@@ -113,7 +113,7 @@ def _finished(job: Job) -> dict[str, Any] | None:
 
     try:
         with project_on_path():
-            wanted = repeated(job.settings, job.dir, bool(job.factory))
+            wanted = repeated(job.settings, job.dir)
             same = resolve(wanted) == resolve(folder.read_config(job.dir))
         return folder.read_summary(job.dir) if same else None
     except DrlError:

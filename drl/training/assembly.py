@@ -43,7 +43,8 @@ class Parts:
 
 def resolve(values: Mapping[str, Any]) -> RunConfig:
     """Check every setting, the agent's too, and fill in the defaults."""
-    _require_keys_in_their_place(values)
+    if all(isinstance(values.get(group), dict) for group in ("agent", "env")):
+        _require_keys_in_their_place(values)
     config = RunConfig.parse(values)
     settings = agent_class_of(config.agent).Settings.parse(config.agent, "agent.")
     # Only an evaluation can show that `stop_return` is reached.

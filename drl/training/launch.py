@@ -71,7 +71,9 @@ def resume(
     """`wanted` is the run's saved config with the user's overrides laid over it."""
     run, path = folder.find_run(path), Path(path).expanduser()
     saved, config = resolve(folder.read_config(run)), resolve(wanted)
-    _require_only_changeable(saved, config)
+    # A vector env sets num_envs itself, so that can be compared only once the env is made.
+    assumed = {"num_envs": saved.num_envs} if factory else {}
+    _require_only_changeable(saved, config.model_copy(update=assumed))
     if config.device == saved.device == "cuda" and not torch.cuda.is_available():
         notify("This run asked for CUDA, which is not available here. It continues on the CPU.")
         config = config.model_copy(update={"device": "auto"})
@@ -90,10 +92,8 @@ def resume(
         config = _with_lag_of_format_2(run, config)
         # Before the state is read, which would count against the memory that is free.
         parts = stack.enter_context(assembled(config, factory))
-        if parts.envs.count != saved.num_envs:
-            raise ConfigError(
-                f"The run has {saved.num_envs} envs, and this has {parts.envs.count}."
-            )
+        config = parts.config
+        _require_only_changeable(saved, saved.model_copy(update={"num_envs": config.num_envs}))
         state = tensor_files.load(path) if branches else load_newest(run, notify)
         parts.config = config = _extended(state, saved, config)
         if state is None and config.init_from:

@@ -130,6 +130,7 @@ class Trainer:
     def _log(self, point: dict[str, float], with_curves: bool) -> None:
         steps = self.envs.steps
         if with_curves:
+            self.curves.add_metrics(self.agent.current_metrics(), steps)
             point |= self.curves.take_point(steps, self.envs.metric_keys)
             point |= self.table.distances() if self.table else {}
             if self.config.env.curriculum:
