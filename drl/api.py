@@ -83,7 +83,7 @@ def _resumed_settings(
         given |= env_settings(str(given["env"]), given.get("config_dir"))
     for group in ("agent", "env"):
         # Naming the run's own agent or env again is harmless, as in a repeated command line.
-        name = str(given.get(f"{group}.name", given.get(group, ""))).lower()
+        name = str(given.get(f"{group}.name", given.get(group) or "")).lower()
         if name and name != str(saved.get(group, {}).get("name")).lower():
             given[f"{group}.name"] = name
     if given.get("tuned") is not None:

@@ -87,12 +87,14 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
     if "env.id" in overrides:  # Or the default env would lend its name and its tuned file.
         overrides.setdefault("env", "gym")
     names = {key: overrides.pop(key) for key in GROUPS if key in overrides}
+    if is_bare := names.get("agent", "") is None:  # A class that has only its own defaults.
+        names = {**{key: name for key, name in names.items() if key != "agent"}, "tuned": None}
     choices = tuple((key, None if name is None else str(name)) for key, name in names.items())
     try:
         # Users' own files are read afresh. So are the shipped ones, once any has been edited.
         read = _file_values if config_dir is None else _file_values.__wrapped__
         edits = tuple((path, path.stat().st_mtime_ns) for path in CONFIGS.rglob("*.yaml"))
-        values = read(config_dir, choices, edits)
+        values = read(config_dir, choices, edits) | ({"agent": {}} if is_bare else {})
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
         merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
         resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)

@@ -29,7 +29,7 @@ def collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-class Housekeeper:
+class Collector:
     """Call it often. Now and then it frees what would otherwise pile up over a long run.
 
     Its clock counts work, so that a run that waits or is paused does not pay more often.

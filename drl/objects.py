@@ -71,8 +71,8 @@ def _code_of(code: types.CodeType) -> list[Any]:
     return [code.co_code, code.co_names, inner]
 
 
-def _nearest_built_in(agent: type) -> str:
+def _nearest_built_in(agent: type) -> str | None:
     """A subclass starts from that one's config and tuned files."""
     ancestors = [f"{kind.__module__}:{kind.__qualname__}" for kind in agent.__mro__]
     built_in = (name for a in ancestors for name, target in BUILT_IN.items() if target == a)
-    return next(built_in, "custom")
+    return next(built_in, None)

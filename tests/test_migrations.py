@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from gymnasium import spaces
-from helpers import ROOT, live
+from helpers import ROOT, live, settings
 from torch import nn
 from toy_envs import UNIT, AnySpaces
 
@@ -55,3 +55,20 @@ def test_a_format_2_run_goes_on_as_that_version_took_it():
     drl.train(resume=run, total_steps=180)
     expected = ROOT / "tests/stored/wrapped_until_180.csv"
     assert (run / "episodes.csv").read_text() == expected.read_text()
+
+
+def test_a_sweep_of_an_earlier_version_is_carried_on_in_its_folder():
+    shared = settings("dqn", total_steps=60, run_dir="sweep")
+    older = {"env.masks": False, "env.own_return": "as_made", "agent.lag": False}
+    older |= {"env.images.channels": "shorter", "env.images.scale": "dtype"}
+    (first,) = drl.sweep({"seed": [0]}, shared | older)
+    assert drl.sweep({"seed": [0]}, shared) == [first]
+    (longer,) = drl.sweep({"seed": [0]}, shared | {"total_steps": 90})
+    assert longer.summary["steps"] == 90 and not folder.read_config(longer.dir)["agent"]["lag"]
+
+
+def test_a_run_from_before_masks_goes_on_without_them():
+    run = shutil.copytree(ROOT / "tests/stored/format3/masked", Path("run"))
+    drl.train(resume=run, total_steps=128)
+    assert folder.read_config(run)["env"]["masks"] is False
+    assert drl.load_policy(run)(4) in range(2)

@@ -176,6 +176,23 @@ def test_layer_norm_and_its_gradients(seed):
     check(run, atol=2e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("training", [True, False])
+@few
+@given(seeds)
+def test_batch_norm_its_statistics_and_its_gradients(training, seed):
+    draws = Draws(seed)
+    shape = [draws.choice([5, 17]), *draws.shape(least=1)]
+    x, slope = (draws.tensor(shape, special=False) for _ in range(2))
+    mean, variance, *learnt = (torch.rand(shape[1]) + 0.1 for _ in range(draws.choice([2, 4])))
+
+    def run():
+        inputs = [each.detach().requires_grad_() for each in (x, *learnt)]
+        y = functional.batch_norm(inputs[0], mean, variance, *inputs[1:], training=training)
+        return y, mean, variance, *(torch.autograd.grad(y, inputs, slope) if training else ())
+
+    check(run, atol=2e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid"])
 def test_elementary_functions_hold_to_a_few_last_places_over_all_floats(name):
     x = torch.arange(-(2**31), 2**31 - 1, 9973).int().view(torch.float32)

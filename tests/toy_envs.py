@@ -361,6 +361,16 @@ class Doors(gym.Env):
         return np.full((8, 8, 3), 20 * self.time, np.uint8)
 
 
+class Advised(Walk):
+    """Its mask allows one action, but it bears the other."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": [0, 1]}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": [0, 1]}
+
+
 class Batched(gym.vector.VectorEnv):
     """A vector env that can only reset all its envs at once, as those written with arrays do."""
 
@@ -379,6 +389,7 @@ class Batched(gym.vector.VectorEnv):
         return self._inner.step(actions)
 
 
+gym.register("Advised-v0", Advised, max_episode_steps=23)
 gym.register("Doors-v0", Doors)
 gym.register("Constant-v0", Constant, max_episode_steps=5)
 gym.register("Endless-v0", Constant)

@@ -126,7 +126,8 @@ class DQN(Agent):
         result = self._learn(indices, weights, lr, tau)
         if isinstance(replay, PrioritizedReplay):
             replay.prioritize(indices, result["td_errors"].numpy(force=True))
-        return {"loss/q": result["loss"], "train/q_value": result["q_value"]}
+        curves = {tag: value for tag, value in result.items() if "/" in tag}
+        return {"loss/q": result["loss"], "train/q_value": result["q_value"], **curves}
 
     def learn(self, indices: Tensor, weights: Tensor, lr: Tensor, tau: Tensor) -> dict[str, Tensor]:
         result = self.loss(self.replay.experience(indices, self.config.gamma), weights)

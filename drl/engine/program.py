@@ -15,7 +15,7 @@ from drl.engine import schedule
 from drl.engine.expressions import Loop, Product, View
 from drl.engine.kernel import Kernel, Machine, addresses, host
 from drl.engine.loops import LoopKernel
-from drl.engine.operators import Lowering
+from drl.engine.operators import Rules
 from drl.engine.products import SCRATCH_BYTES, ProductKernel, SparseProductKernel
 from drl.engine.threads import Helper, Plan
 from drl.engine.trace import Call, Trace, storage_of, tensors_in
@@ -28,7 +28,7 @@ class Program:
     def __init__(
         self, trace: Trace, helpers: Sequence[Helper] = (), machine: Machine | None = None
     ) -> None:
-        lowering, outputs = Lowering(), []
+        lowering, outputs = Rules(), []
         for call in trace.calls:
             lowering.add(call)
         for tensor in tensors_in(trace.output):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from drl.engine.expressions import Assignment, Loop, Product, View
-from drl.engine.operators import Statement
+from drl.engine.lowering import Statement
 from drl.engine.trace import Call, tensors_in
 
 Step = Loop | Product | Call

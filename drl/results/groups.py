@@ -47,7 +47,7 @@ class RunRecord:
 
 
 @dataclass
-class Group:
+class RunGroup:
     env: str
     agent: str
     differences: str
@@ -59,7 +59,7 @@ class Group:
         return f"{self.agent} {self.differences}".strip()
 
 
-def group_runs(places: Sequence[Path]) -> list[Group]:
+def group_runs(places: Sequence[Path]) -> list[RunGroup]:
     paths = {run.resolve(): run for place in places for run in _runs_at(place)}
     families: dict[tuple[str, str], dict[str, list[RunRecord]]] = defaultdict(dict)
     for record in map(_read, paths.values()):
@@ -80,7 +80,7 @@ def group_runs(places: Sequence[Path]) -> list[Group]:
         keys = sorted({k for v in variants for k in v if any(v[k] != w.get(k) for w in variants)})
         for variant, runs in zip(variants, family.values(), strict=True):
             differences = " ".join(f"{key}={variant[key]}" for key in keys if key in variant)
-            groups.append(Group(env, agent, differences, runs))
+            groups.append(RunGroup(env, agent, differences, runs))
     return groups
 
 

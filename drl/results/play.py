@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from drl import video
 from drl.envs.make import AnyEnv, EnvFactory
 from drl.errors import ConfigError
-from drl.evaluation import episode_seeds, frames
+from drl.evaluation import episode_seeds, frames, video
 from drl.extras import require_extra
 from drl.imports import project_on_path
 from drl.results.saved import saved_policy, saved_task

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from drl.results import statistics
-from drl.results.groups import Group
+from drl.results.groups import RunGroup
 
 _POINTS = 50
 _MOST_IN_LEGEND = 20
 
 
-def draw_curves(groups: Sequence[Group]) -> bytes:
+def draw_curves(groups: Sequence[RunGroup]) -> bytes:
     """Returns a PNG."""
     envs = list(dict.fromkeys(group.env for group in groups))
     style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
@@ -51,7 +51,7 @@ def draw_curves(groups: Sequence[Group]) -> bytes:
     return file.getvalue()
 
 
-def _draw(axes: Axes, group: Group, axis: str, index: int) -> None:
+def _draw(axes: Axes, group: RunGroup, axis: str, index: int) -> None:
     runs = [run for run in group.runs if len(run.returns)]
     # A run that stopped early would cut the others short, so it is drawn only if none finished.
     finished = [run for run in runs if run.summary]

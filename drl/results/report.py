@@ -12,7 +12,7 @@ import numpy as np
 
 from drl.extras import require_extra
 from drl.results import statistics
-from drl.results.groups import Group, group_runs
+from drl.results.groups import RunGroup, group_runs
 from drl.results.settings import ReportSettings
 from drl.run.files import write_output
 
@@ -59,7 +59,7 @@ def report(runs: str | Path | Sequence[str | Path] = "runs", **settings: Any) ->
     return write_output(config.out / "report.html", page.encode())
 
 
-def _group_row(group: Group) -> Row:
+def _group_row(group: RunGroup) -> Row:
     summaries = [run.summary for run in group.runs if run.summary]
     scores = np.array([run.score for run in group.runs if run.score is not None])
     interval = statistics.bootstrap_interval(scores, statistics.interquartile_mean)
@@ -79,7 +79,7 @@ def _group_row(group: Group) -> Row:
     }
 
 
-def _run_rows(group: Group) -> Iterable[Row]:
+def _run_rows(group: RunGroup) -> Iterable[Row]:
     for run in group.runs:
         yield {
             "folder": str(run.path),

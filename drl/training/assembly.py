@@ -24,14 +24,14 @@ from drl.envs.seeds import derive_seed
 from drl.envs.workers import automatic_count
 from drl.errors import ConfigError, unknown
 from drl.evaluation.task import Task
+from drl.evaluation.video import frame_rate
 from drl.imports import import_class
 from drl.terminal.progress import notify
 from drl.training.soundness import AgentState, require_sound
-from drl.video import frame_rate
 
 
 @dataclass
-class Parts:
+class Assembly:
     config: RunConfig
     maker: EnvMaker
     envs: Envs
@@ -76,7 +76,7 @@ def _choose_device(config: RunConfig, agent_class: type[Agent]) -> str:
 
 
 @contextlib.contextmanager
-def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Parts]:
+def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Assembly]:
     """Also seeds the global generators and sets torch's threads, and puts both back afterwards."""
     agent_class = agent_class_of(config.agent)
     device = _choose_device(config, agent_class)
@@ -112,7 +112,7 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Parts]:
         require_sound(agent)
         if config.average_steps and not list(agent.policy.parameters()):
             raise ConfigError(f"average_steps needs a network, and agent={settings.name} has none.")
-        yield Parts(config, maker, envs, agent, engine, AgentState(agent), gpus)
+        yield Assembly(config, maker, envs, agent, engine, AgentState(agent), gpus)
 
 
 def _make_envs(

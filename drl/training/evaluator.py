@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from drl import video
 from drl.engine import Engine
 from drl.envs import randomness
 from drl.evaluation import (
@@ -17,6 +16,7 @@ from drl.evaluation import (
     evaluation_width,
     play_episodes,
     scored,
+    video,
     wrappers_that_matter,
 )
 from drl.evaluation.task import Task
@@ -25,7 +25,7 @@ from drl.policy.files import snapshot, weights_of
 from drl.run import tensor_files
 from drl.state import same
 from drl.terminal.progress import notify
-from drl.training.assembly import Parts
+from drl.training.assembly import Assembly
 from drl.training.average import WeightAverage
 from drl.training.signals import StopSignals
 
@@ -39,7 +39,7 @@ def _rank(candidate: Candidate | None) -> tuple[float, ...]:
 
 
 class Evaluator:
-    def __init__(self, parts: Parts, run: Path, signals: StopSignals) -> None:
+    def __init__(self, parts: Assembly, run: Path, signals: StopSignals) -> None:
         self._parts, self._config, self._network = parts, parts.config, parts.agent.policy
         self._file, self._signals = run / "policy.pt", signals
         # An engine of its own, so that how often a run evaluates leaves no mark on training's.

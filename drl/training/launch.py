@@ -20,7 +20,7 @@ from drl.settings import flatten
 from drl.spaces import ObservationCodec
 from drl.state import same
 from drl.terminal.progress import notify
-from drl.training.assembly import Parts, assembled, resolve
+from drl.training.assembly import Assembly, assembled, resolve
 from drl.training.trainer import Callback, Trainer
 
 # The rest decide what the saved state means.
@@ -108,7 +108,7 @@ def resume(
 
 
 def _train(
-    parts: Parts,
+    parts: Assembly,
     run: Path,
     state: dict[str, Any] | None,
     callback: Callback | None,
@@ -135,7 +135,7 @@ def _train(
     return Run(run.absolute(), summary, trainer.table.policy_text() if trainer.table else None)
 
 
-def _announce(parts: Parts, run: Path) -> None:
+def _announce(parts: Assembly, run: Path) -> None:
     steps = parts.envs.steps
     where = f"Resuming {run} at step {steps:,}" if steps else f"Training in {run}"
     notify(f"{where} ({parts.engine.device.type})")
@@ -162,7 +162,7 @@ def _label(config: RunConfig) -> str:
     return f"{config.agent['name']}_{env}_seed{config.seed}"
 
 
-def _start_from(parts: Parts, initial: dict[str, Any]) -> None:
+def _start_from(parts: Assembly, initial: dict[str, Any]) -> None:
     """The same weights are another function under another activation, scale or layout."""
 
     def layouts(codec: ObservationCodec) -> list[tuple[bool, float]]:

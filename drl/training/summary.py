@@ -6,11 +6,11 @@ from typing import Any
 
 from drl import __version__
 from drl.evaluation import Scores, solved_return
-from drl.training.assembly import Parts
+from drl.training.assembly import Assembly
 
 
 def summarize(
-    parts: Parts, seconds: float, scores: Scores | None, policy_step: int
+    parts: Assembly, seconds: float, scores: Scores | None, policy_step: int
 ) -> dict[str, Any]:
     """`scores` come from episodes that played no part in choosing the policy."""
     packages = ("torch", "gymnasium", "numpy")

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from drl import video
 from drl.envs import randomness
 from drl.errors import Interrupted, RunError
-from drl.garbage import Housekeeper
+from drl.evaluation import video
+from drl.garbage import Collector
 from drl.learning.tables import QTable
 from drl.loop import interact
 from drl.run import folder
@@ -19,7 +19,7 @@ from drl.run.checkpoints import save_checkpoint
 from drl.run.logs import Logs
 from drl.terminal.commands import command_line, short
 from drl.terminal.progress import Progress, notify
-from drl.training.assembly import Parts
+from drl.training.assembly import Assembly
 from drl.training.curves import Clock, Curves
 from drl.training.evaluator import Evaluator
 from drl.training.intervals import Intervals
@@ -46,7 +46,7 @@ Callback = Callable[[Report], bool | None]
 
 
 class Trainer:
-    def __init__(self, parts: Parts, run: Path, callback: Callback | None) -> None:
+    def __init__(self, parts: Assembly, run: Path, callback: Callback | None) -> None:
         self.parts, self.run, self.callback = parts, run, callback
         self.config, self.envs, self.agent = parts.config, parts.envs, parts.agent
         self.curves = Curves(on_gpu=parts.engine.device.type == "cuda")
@@ -60,7 +60,7 @@ class Trainer:
         self.table: TableWatch | None = None
         if isinstance(self.agent.policy, QTable) and is_plain:
             self.table = TableWatch(self.agent.policy, parts.maker, self.agent.config.gamma)
-        self.keep_house = Housekeeper()
+        self.collect_garbage = Collector()
 
     def train(self, logs: Logs) -> dict[str, Any]:
         """Returns the summary."""
@@ -125,7 +125,7 @@ class Trainer:
         self._log(point, with_curves=intervals.is_due("log", steps))
         if intervals.is_due("checkpoint", steps):
             self._save()
-        self.keep_house()
+        self.collect_garbage()
 
     def _log(self, point: dict[str, float], with_curves: bool) -> None:
         steps = self.envs.steps

@@ -1,0 +1,56 @@
+format_version: 3
+agent:
+  name: reinforce
+  target: drl.agents.reinforce:Reinforce
+  gamma: 0.99
+  lr: 0.003
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  hidden:
+  - 4
+  activation: tanh
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: null
+  weight_decay: 0.0
+  critic_lr: 0.01
+  optimizer: adam
+  entropy_weight: 0.0
+  normalize_advantages: true
+  log_std: 0.0
+  batch_episodes: 4
+  baseline: true
+env:
+  name: gym
+  id: toy_envs:Advised-v0
+  kwargs: {}
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+seed: 0
+total_steps: 64
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 32
+eval_episodes: 1
+final_eval_episodes: 2
+average_steps: 0
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

@@ -1,0 +1,89 @@
+format_version: 4
+agent:
+  name: dqn
+  target: drl.agents.dqn:DQN
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  encoder:
+    target: toy_networks:Flat
+    kwargs: {}
+  hidden:
+  - 4
+  torso: plain
+  activation: relu
+  normalize_observations: false
+  observation_spread: 1.0
+  max_grad_norm: null
+  weight_decay: 0.0
+  buffer_size: 64
+  batch_size: 8
+  learning_starts: 32
+  train_every: 8
+  gradient_steps: 1
+  n_step: 3
+  tau: 0.02
+  lag: true
+  epsilon_start: 1.0
+  epsilon_end: 0.05
+  epsilon_decay: linear
+  epsilon_per: step
+  epsilon_duration: 15000
+  epsilon_factor: 0.995
+  memory: gru
+  memory_size: 3
+  sequence_length: 4
+  epsilon_hold: 1
+  target_every: 1
+  double: false
+  advantage_learning: 0.0
+  dueling: true
+  value_scale: 10.0
+  action_input: false
+  loss: huber
+  huber_delta: 5.0
+  prioritized: false
+  priority_alpha: 0.6
+  priority_beta: 0.4
+  priority_beta_steps: 100000
+  burn_in: 4
+env:
+  name: cartpole
+  id: CartPole-v1
+  kwargs: {}
+  eval_kwargs: {}
+  metrics: []
+  masks: auto
+  envpool: false
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+seed: 0
+total_steps: 64
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 32
+eval_episodes: 1
+best_by: null
+final_eval_episodes: 2
+average_steps: 0
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

@@ -1,0 +1,73 @@
+format_version: 4
+agent:
+  name: ppo
+  target: drl.agents.ppo:PPO
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  encoder: null
+  hidden:
+  - 4
+  torso: residual
+  activation: tanh
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: 0.5
+  weight_decay: 0.0
+  shared_trunk: false
+  critic_weight: 1.0
+  critic_lr: null
+  optimizer: adam
+  entropy_weight: 0.01
+  normalize_advantages: true
+  log_std: 0.0
+  memory: lstm
+  memory_size: 3
+  sequence_length: 16
+  rollout_steps: 24
+  gae_lambda: 0.95
+  normalize_rewards: true
+  batch_size: 256
+  epochs: 8
+  clip: 0.2
+  target_kl: null
+env:
+  name: recall
+  id: drl/Recall-v0
+  kwargs: {}
+  eval_kwargs: {}
+  metrics: []
+  masks: auto
+  envpool: false
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+seed: 0
+total_steps: 64
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 32
+eval_episodes: 1
+best_by: null
+final_eval_episodes: 2
+average_steps: 0
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null

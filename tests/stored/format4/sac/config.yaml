@@ -1,0 +1,67 @@
+format_version: 4
+agent:
+  name: sac
+  target: drl.agents.sac:SAC
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  encoder: null
+  hidden:
+  - 4
+  torso: layer_norm
+  activation: relu
+  normalize_observations: true
+  observation_spread: 1.0
+  max_grad_norm: null
+  weight_decay: 0.0
+  buffer_size: 64
+  batch_size: 8
+  learning_starts: 32
+  train_every: 2
+  gradient_steps: 1
+  n_step: 1
+  tau: 0.02
+  lag: true
+  alpha: 0.2
+  target_entropy: null
+env:
+  name: pendulum
+  id: Pendulum-v1
+  kwargs:
+    max_episode_steps: 20
+  eval_kwargs: {}
+  metrics: []
+  masks: auto
+  envpool: false
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+seed: 0
+total_steps: 64
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 32
+eval_episodes: 1
+best_by: null
+final_eval_episodes: 2
+average_steps: 0
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null
