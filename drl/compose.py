@@ -94,7 +94,8 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         # Users' own files are read afresh. So are the shipped ones, once any has been edited.
         read = _file_values if config_dir is None else _file_values.__wrapped__
         edits = tuple((path, path.stat().st_mtime_ns) for path in CONFIGS.rglob("*.yaml"))
-        values = read(config_dir, choices, edits) | ({"agent": {}} if is_bare else {})
+        values = read(config_dir, choices, edits)
+        values = {**values, "agent": {}} if is_bare else values
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
         merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
         resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)

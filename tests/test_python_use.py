@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import assert_same_run, train
+from helpers import train
 from toy_envs import AnySpaces, Walk
 
 import drl
@@ -48,8 +48,12 @@ def test_evaluating_on_the_one_instance_leaves_its_wrappers_learning():
         return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
 
     options = {**QUICK, "total_steps": 200, "eval_every": 50, "eval_episodes": 1}
-    fresh = drl.train("ppo", make, overrides={"env.exclusive": True}, **options)
-    assert_same_run(drl.train("ppo", make(), **options).dir, fresh.dir)
+    env = make()
+    run = drl.train("ppo", env, **options)
+    assert env.update_running_mean and env.obs_rms.count > 200
+    halfway = drl.train("ppo", make(), **{**options, "total_steps": 100}).dir
+    drl.train(env=make(), resume=halfway, total_steps=200)
+    assert (halfway / "episodes.csv").read_text() == (run.dir / "episodes.csv").read_text()
 
 
 def test_a_class_is_an_agent_and_a_callback_sees_it():

@@ -5,12 +5,13 @@ import itertools
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.wrappers import vector
 from helpers import INTERVALS, assert_same_run, broken_run, live, logged_returns, train
 from toy_envs import Batched, Constant, Doors
 
 import drl
-from drl.errors import ConfigError
+from drl.errors import ConfigError, RunError
 from drl.loop import interact
 
 MODES = ["NextStep", "SameStep", "Disabled"]
@@ -84,7 +85,7 @@ def test_an_env_that_cannot_be_restored_says_so_at_the_start_and_one_with_state_
     assert "a resume begins new episodes" in capsys.readouterr().err
     assert drl.train(env=make, resume=run.dir, total_steps=180).summary["steps"] == 180
 
-    class Saved(gym.envs.classic_control.cartpole.CartPoleVectorEnv):
+    class Saved(CartPoleVectorEnv):
         def state_dict(self):
             return [self.state, self.steps, self.prev_done, self.np_random.bit_generator.state]
 
@@ -122,6 +123,16 @@ def test_a_vector_env_is_scored_beneath_its_wrappers_and_the_policy_keeps_their_
 def test_what_a_vector_env_cannot_do_is_refused(inner, options, message):
     with pytest.raises(ConfigError, match=message):
         train("ppo", batched("sync", inner), **options)
+
+
+def test_an_env_that_restarts_at_once_without_saying_so_is_found_out():
+    def make():
+        env = Batched(Numbered, mode="SameStep")
+        env.metadata = {}
+        return env
+
+    with pytest.raises(RunError, match="autoreset_mode"):
+        train("ppo", make)
 
 
 def test_envpool_trains_by_its_seed_and_is_scored_on_gymnasium():

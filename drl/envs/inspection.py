@@ -10,7 +10,7 @@ from drl.envs import masks, randomness
 from drl.envs.make import EnvMaker
 from drl.envs.player import Player, explained
 from drl.envs.vector import OF_SINGLE_ENVS, info_of, mask_method
-from drl.envs.wrapper_state import STATISTICS, WrapperState, layers
+from drl.envs.wrapper_state import STATISTICS, layers
 from drl.errors import ConfigError
 from drl.spaces import ActionCodec, ObservationCodec
 
@@ -75,7 +75,6 @@ def _look_at(maker: EnvMaker, env: Any) -> Findings:
 
 
 def _look_at_batch(maker: EnvMaker, env: Any) -> Findings:
-    wrappers = WrapperState(env)
     try:
         findings = Findings(**_codecs(maker, env), gives_masks=False, wants_masks=False)
         _require_all_in_sight(maker, env.unwrapped)
@@ -83,7 +82,7 @@ def _look_at_batch(maker: EnvMaker, env: Any) -> Findings:
             info = info_of(env.reset()[1], 0)
         return _with_masks(findings, maker, env, info, mask_method(env) is not None)
     finally:
-        maker.release(env, wrappers)
+        maker.release(env)
 
 
 def _codecs(maker: EnvMaker, env: Any) -> dict[str, Any]:

@@ -27,10 +27,8 @@ class Lent:
         self.env, self.copies = env, copies
 
     def __call__(self, **kwargs: Any) -> AnyEnv:
-        if wanted := {
-            k: v for k, v in kwargs.items() if (k, v) != ("render_mode", self.env.render_mode)
-        }:
-            raise ConfigError(f"An env that is already made cannot be given {wanted}. {_ADVICE}")
+        if kwargs and kwargs != {"render_mode": self.env.render_mode}:
+            raise ConfigError(f"An env that is already made cannot be given {kwargs}. {_ADVICE}")
         if not self.copies:
             return self.env
         try:
@@ -64,6 +62,7 @@ class EnvMaker:
         self.global_generators: set[str] | None = None
         """Those that the env may draw from, once it has been looked at."""
         self._own_depth = -1
+        self._reused: tuple[AnyEnv, WrapperState] | None = None
         if config.envpool:
             self._require_plain("env.envpool=true", also={"wrappers": config.wrappers})
             if factory:
@@ -76,9 +75,17 @@ class EnvMaker:
     def pool(self, count: int, threads: int) -> Any:
         return make_pool(str(self.config.id), count, threads, self.config.kwargs)
 
-    def release(self, env: AnyEnv, wrappers: WrapperState) -> None:
-        if self._factory and (self.is_one_instance or isinstance(self._factory, Lent)):
-            wrappers.forget()  # Its next player must find it as a new one would be.
+    def wrappers_of(self, env: AnyEnv) -> WrapperState:
+        """An instance that is used again keeps its note of what its wrappers held at first."""
+        if self._reused and self._reused[0] is env:
+            return self._reused[1]
+        wrappers = WrapperState(env)
+        self._reused = (env, wrappers) if self.is_one_instance else None
+        return wrappers
+
+    def release(self, env: AnyEnv) -> None:
+        if self._reused:
+            self._reused[1].thaw()
         if not isinstance(self._factory, Lent) or self._factory.copies:
             env.close()
 

@@ -13,7 +13,10 @@ KEY, METHOD = "action_mask", "action_masks"
 def checked_mask(actions: ActionCodec, mask: Any, ended: bool) -> np.ndarray | bool:
     """Where an episode has ended, an env need not say what is legal, and then all is."""
     if mask is not None:
-        flags = actions.flat_mask(mask)
+        try:
+            flags = actions.flat_mask(mask)
+        except BrokenEnv as error:
+            raise BrokenEnv(f"{error}. env.masks=false would ignore it") from None
         if actions.leaves_a_choice(flags):
             return flags
     if ended:

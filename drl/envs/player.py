@@ -9,7 +9,7 @@ import gymnasium as gym
 from drl.envs import masks, randomness
 from drl.envs.make import Env, EnvMaker
 from drl.envs.score import Scorekeeper
-from drl.envs.wrapper_state import State, WrapperState, layers
+from drl.envs.wrapper_state import State, layers
 from drl.errors import BrokenEnv
 from drl.spaces import ActionCodec
 
@@ -30,7 +30,7 @@ class Player:
         changes = any(type(layer) not in (*_STATELESS, gym.wrappers.TimeLimit) for layer in above)
         self.keeper = Scorekeeper.of(scored) if changes else None
         self.is_limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in chain)
-        self.wrappers = WrapperState(env)
+        self.wrappers = maker.wrappers_of(env)
         self.carried: State = {}
         """The wrappers' state as the current episode began."""
         self.first_info: dict[str, Any] = {}
@@ -81,8 +81,10 @@ class Player:
 
     @functools.cached_property
     def _ask_mask(self) -> Callable[[], Any] | None:
-        present = self.env.has_wrapper_attr(masks.METHOD)
-        return self.env.get_wrapper_attr(masks.METHOD) if present else None
+        if not self.env.has_wrapper_attr(masks.METHOD):
+            return None
+        read = functools.partial(self.env.get_wrapper_attr, masks.METHOD)
+        return read() if callable(read()) else read
 
     @functools.cached_property
     def actions(self) -> ActionCodec:
@@ -120,7 +122,7 @@ class Player:
             self.keeper.score = state["score"]
 
     def close(self) -> None:
-        self._maker.release(self.env, self.wrappers)
+        self._maker.release(self.env)
 
 
 def _is_saveable(layer: Env) -> bool:

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from drl.envs import masks, metrics, pools, randomness
 from drl.envs.group import Ending, EnvFault, Recipe, Start
 from drl.envs.seeds import derive_seed
-from drl.envs.wrapper_state import State, WrapperState
+from drl.envs.wrapper_state import State
 from drl.errors import BrokenEnv
 from drl.spaces import ActionCodec
 
@@ -37,6 +37,7 @@ class VectorGroup:
         base = env.unwrapped
         mode = getattr(base, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._mode_is_assumed = mode is None
         self._actions = ActionCodec(env.single_action_space)
         self.takes_seeds = type(env) in OF_SINGLE_ENVS
         """Each episode then starts from a seed of its own, and can be repeated."""
@@ -47,7 +48,7 @@ class VectorGroup:
         self.gives_state = (
             env is base and hasattr(env, "state_dict") and hasattr(env, "load_state_dict")
         )
-        self.wrappers = WrapperState(env)
+        self.wrappers = self._recipe.maker.wrappers_of(env)
         self.wrappers.load(wrappers, frozen)
         self._scored = self._recipe.maker.scored_layer(env)
         if self._scored is not env:
@@ -90,6 +91,11 @@ class VectorGroup:
         if self._scored is self.env:
             self.scores += rewards
         if len(self.waiting):
+            if self._mode_is_assumed and self.scores[self.waiting].any():
+                raise BrokenEnv(
+                    'it has no metadata["autoreset_mode"], and the default, NEXT_STEP, does not fit'
+                    " it: the step after an episode's end paid a reward"
+                )
             rewards[self.waiting] = self.scores[self.waiting] = 0.0
             terminated[self.waiting] = truncated[self.waiting] = False
             self.waiting = self.waiting[:0]
@@ -190,7 +196,7 @@ class VectorGroup:
             self.env = None
             if self._scored is not env:
                 del self._scored.step
-            self._recipe.maker.release(env, self.wrappers)
+            self._recipe.maker.release(env)
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:

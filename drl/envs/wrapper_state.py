@@ -43,6 +43,7 @@ class WrapperState:
     def __init__(self, env: Any) -> None:
         seen: collections.Counter[str] = collections.Counter()
         self._wrappers: dict[str, Any] = {}
+        self._frozen: list[Any] = []
         self._outermost: str | None = None
         """The wrapper that has the last word on observations."""
         for layer in reversed([*layers(env)][:-1]):
@@ -82,12 +83,14 @@ class WrapperState:
             if (wrapper := self._wrappers.get(key)) is not None:
                 for name, saved in values.items():
                     vars(wrapper)[name] = restored(vars(wrapper).get(name), saved)
-                if frozen and type(wrapper) in STATISTICS:
+                if frozen and type(wrapper) in STATISTICS and wrapper.update_running_mean:
                     wrapper.update_running_mean = False
+                    self._frozen.append(wrapper)
 
-    def forget(self) -> None:
-        """Put back what the wrappers held at first."""
-        self.load(self._initial)
+    def thaw(self) -> None:
+        """Undo what `frozen` did."""
+        while self._frozen:
+            self._frozen.pop().update_running_mean = True
 
     def for_policy(self, state: State) -> dict[str, Any]:
         """What a policy needs with it, to see what it saw in training."""

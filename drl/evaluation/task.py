@@ -11,7 +11,7 @@ from drl.envs.make import EnvMaker
 from drl.envs.metrics import Record
 from drl.envs.player import Player
 from drl.envs.vector import VectorGroup
-from drl.envs.wrapper_state import State, WrapperState
+from drl.envs.wrapper_state import State
 from drl.spaces import ObservationCodec
 
 _PATIENCE = 10_000
@@ -60,4 +60,4 @@ class Task:
         try:
             yield env
         finally:
-            self.maker.release(env, WrapperState(env))
+            self.maker.release(env)

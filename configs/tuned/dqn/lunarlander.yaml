@@ -18,5 +18,9 @@ agent:
   learning_starts: 2000
   tau: 0.03
   observation_spread: 2
-  epsilon_end: 0.2
-  epsilon_hold: 10
+  buffer_size: 50_000
+  # Exploring too much or for too long makes landing so risky that the lander learns to hover.
+  epsilon_start: 0.35
+  epsilon_end: 0.12
+  epsilon_duration: 100_000
+  epsilon_hold: 6
