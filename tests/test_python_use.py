@@ -104,6 +104,11 @@ def test_a_key_in_the_wrong_place_is_pointed_to_the_right_one(key, meant):
         drl.train("ppo", "cartpole", overrides={key: 1})
 
 
+def test_another_agents_key_names_the_agents_that_have_it():
+    with pytest.raises(ConfigError, match=r"have it: dqn, actor_critic, ppo$"):
+        drl.train("sac", "pendulum", overrides={"agent.memory": "gru"})
+
+
 def test_a_policy_takes_batches_and_gives_its_values(cartpole_run):
     policy, batch = drl.load_policy(cartpole_run), np.random.default_rng(0).normal(size=(9, 4))
     singly = [policy(observation) for observation in batch]

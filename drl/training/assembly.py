@@ -62,8 +62,20 @@ def _require_keys_in_their_place(values: Mapping[str, Any]) -> None:
     for prefix, kind in declared.items():
         for key in values[prefix[:-1]] if prefix else values:
             if str(key).lower() not in kind.model_fields:
+                _require_not_another_agents(values["agent"].get("name"), f"{prefix}{key}")
                 choices = [prefix + name for name in kind.model_fields]
                 raise unknown("key", f"{prefix}{key}", choices, elsewhere=known)
+
+
+def _require_not_another_agents(name: str, key: str) -> None:
+    group, _, setting = key.partition(".")
+    settings = {agent: import_class(target, Agent).Settings for agent, target in BUILT_IN.items()}
+    if able := [
+        a for a, kind in settings.items() if group == "agent" and setting in kind.model_fields
+    ]:
+        raise ConfigError(
+            f"Unknown key '{key}' for agent={name}. Agents that have it: {', '.join(able)}"
+        )
 
 
 def _choose_device(config: RunConfig, agent_class: type[Agent]) -> str:

@@ -1,15 +1,15 @@
 # @package _global_
 # The average of the latest weights lands better than any that a few evaluations could pick.
 num_envs: 32
-total_steps: 128_000
+total_steps: 120_000
 average_steps: 2048
-eval_every: 128_000
+eval_every: 120_000
 eval_episodes: 8
-checkpoint_every: 64_000
+checkpoint_every: 60_000
 agent:
   gamma: 0.995
   lr: 0.003
-  lr_decay_steps: 128_000
+  lr_decay_steps: 120_000
   weight_decay: 0.04
   advantage_learning: 0.5
   train_every: 4
@@ -22,5 +22,5 @@ agent:
   # Exploring too much or for too long makes landing so risky that the lander learns to hover.
   epsilon_start: 0.35
   epsilon_end: 0.12
-  epsilon_duration: 100_000
+  epsilon_duration: 95_000
   epsilon_hold: 6

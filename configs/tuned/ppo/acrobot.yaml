@@ -1,7 +1,11 @@
 # @package _global_
-total_steps: 200_000
-eval_every: 25_000
-eval_episodes: 40
+num_envs: 32
+total_steps: 256_000
+average_steps: 16_384
+eval_every: 256_000
 agent:
-  lr_decay_steps: 200_000
+  gamma: 0.995
   lr: 0.002
+  lr_decay_steps: 256_000
+  epochs: 6
+  entropy_weight: 0.005
