@@ -3,5 +3,6 @@
 defaults:
   - _self_
   - agent: dqn
+  - images: null  # The agent's, once the env is seen to show images.
   - env: lunarlander
   - optional tuned: ${agent}/${env}

@@ -1,6 +1,6 @@
 """Training from Python, and the one way in for the command line too."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,19 +46,26 @@ def train(
 
 
 def train_composed(
-    settings: Mapping[str, Any], factory: EnvFactory | None, resume: bool
+    settings: Mapping[str, Any], typed: Collection[str], factory: EnvFactory | None, resume: bool
 ) -> launch.Run:
     """For a sweep's job, whose settings are complete and include its `run_dir`."""
     with project_on_path():
         if not resume:
             return launch.start(resolve(settings), factory, None)
         run = Path(settings["run_dir"])
-        return launch.resume(run, repeated(settings, run), factory, None)
+        return launch.resume(run, repeated(settings, run, typed), factory, None)
 
 
-def repeated(composed: Mapping[str, Any], run: Path, typed: Any = ()) -> dict[str, Any]:
-    """The settings that a command stands for when it is repeated on its own run."""
-    return as_first_asked(resolve(composed).model_dump(), folder.read_config(run), typed)
+def repeated(composed: Mapping[str, Any], run: Path, typed: Collection[str]) -> dict[str, Any]:
+    """The settings that a command stands for when it is repeated on its own run.
+
+    `typed` are the keys that the command itself sets.
+    """
+    config, saved = resolve(composed), folder.read_config(run)
+    wanted = (
+        config.with_image_defaults() if saved.get("has_image_defaults") else config.model_dump()
+    )
+    return as_first_asked(wanted | {"for_images": {}}, saved, typed)
 
 
 def _existing_run(composed: dict[str, Any]) -> str | None:

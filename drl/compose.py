@@ -19,6 +19,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from drl.config import EnvConfig, RunConfig
+from drl.envs.suites import suite_of
 from drl.errors import ConfigError, unknown
 from drl.settings import flatten, overlay
 
@@ -94,19 +95,32 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         # Users' own files are read afresh. So are the shipped ones, once any has been edited.
         read = _file_values if config_dir is None else _file_values.__wrapped__
         edits = tuple((path, path.stat().st_mtime_ns) for path in CONFIGS.rglob("*.yaml"))
-        values = read(config_dir, choices, edits)
-        values = {**values, "agent": {}} if is_bare else values
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
-        merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
-        resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
+        found = read(config_dir, choices, edits)
+        found = [{**found[0], "agent": {}}] if is_bare else found
+        resolved, *with_images = [_resolved(values, overrides) for values in found]
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
         advice = " Save it as UTF-8." if isinstance(error, UnicodeError) else ""
         raise ConfigError(
             f"A config cannot be read: {' '.join(str(error).split())}{advice}"
         ) from None
+    if with_images:
+        changes = _changes(resolved, *with_images).items()  # Objects in kwargs have been copied.
+        resolved["for_images"] = {key: x for key, x in changes if "kwargs" not in key}
+    return interpolated(resolved, paths)
+
+
+def _resolved(values: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    merged = OmegaConf.create(overlay(values, overrides), flags={"allow_objects": True})
+    resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
     if EnvConfig.parse({"exclusive": resolved["env"].get("exclusive", False)}, "env.").exclusive:
         resolved["num_envs"] = resolved["num_envs"] if "num_envs" in overrides else 1
-    return interpolated(resolved, paths)
+    return resolved
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    old, new = flatten(before), flatten(after)
+    return {key: x for key, x in new.items() if repr(old.get(key, ...)) != repr(x)}
 
 
 def env_settings(name: str, config_dir: str | None) -> dict[str, str]:
@@ -119,17 +133,29 @@ def env_settings(name: str, config_dir: str | None) -> dict[str, str]:
         shipped = yaml.safe_load(path.read_bytes())
         if shipped.get("id") == name and not shipped.keys() & {"kwargs", "wrappers"}:
             return {"env": path.stem}
-    return {"env": "gym", "env.id": name}
+    return {"env": suite_of(name) or "gym", "env.id": name}
 
 
 @functools.lru_cache(256)
 def _file_values(
     config_dir: str | None, names: tuple[tuple[str, str | None], ...], _edits: object
-) -> dict[str, Any]:
-    """Hydra takes a tenth of a second over this, which a sweep would pay for each of its runs."""
+) -> list[dict[str, Any]]:
+    """And, unless a shipped tuned file knows the env, the same with the defaults for images.
+
+    Hydra takes a tenth of a second over this, which a sweep would pay for each of its runs.
+    """
     loader = config_loader(config_dir)
     choices = {key: _choose(loader, key, name) for key, name in names}
     selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
+    values, chosen = _load(loader, selection)
+    agent, tuned = chosen["agent"], CONFIGS / "tuned" / f"{chosen.get('tuned')}.yaml"
+    is_known = config_dir is None and tuned.exists()
+    if is_known or agent not in loader.get_group_options("images"):
+        return [values]
+    return [values, _load(loader, [*selection, f"images='{agent}'"])[0]]
+
+
+def _load(loader: ConfigLoaderImpl, selection: list[str]) -> tuple[dict[str, Any], Any]:
     config = loader.load_configuration("train", selection, RunMode.RUN, from_shell=False)
     values: Any = OmegaConf.to_container(config)
     del values["hydra"]
@@ -138,7 +164,7 @@ def _file_values(
         if not isinstance(values.setdefault(group, {}), dict):
             raise ConfigError(f"In a config, {group} should hold settings, not {values[group]}.")
         values[group].setdefault("name", config.hydra.runtime.choices[group])
-    return dict(values)
+    return dict(values), config.hydra.runtime.choices
 
 
 def interpolated(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -161,8 +187,10 @@ def interpolated(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
 def tuned_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """What the tuned file contributes to a run with these overrides."""
     choices = {key: overrides[key] for key in (*GROUPS, "config_dir", "env.id") if key in overrides}
-    tuned, plain = flatten(compose(choices)), flatten(compose({**choices, "tuned": None}))
-    return overlay({}, {key: value for key, value in tuned.items() if plain.get(key, ...) != value})
+    tuned, plain = (
+        compose(each) | {"for_images": {}} for each in (choices, {**choices, "tuned": None})
+    )
+    return overlay({}, _changes(plain, tuned))
 
 
 def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field
 
-from drl.settings import Count, PositiveCount, Settings
+from drl.settings import Count, PositiveCount, Settings, overlay
 
 _NAMES_IN_USE = (
     *("step", "return", "length", "episodes", "episodes_cut", "episode_return", "episode_length"),
@@ -40,6 +40,9 @@ class ImageSettings(Settings):
     otherwise the `shorter` end."""
     scale: Literal["bounds", "dtype"] = "bounds"
     """Divide by the space's largest finite bound, or by 255 if it is uint8 and 1 otherwise."""
+    stacked: Literal["auto"] | bool = "auto"
+    """Its first axis holds the latest frames, which replay then stores once each. `auto` knows
+    Gymnasium's `FrameStackObservation`."""
 
 
 class EnvConfig(Settings):
@@ -47,6 +50,8 @@ class EnvConfig(Settings):
     """Labels run folders and reports."""
     id: str | None = None
     """A Gymnasium id. `module:Id` imports the module first."""
+    suite: Literal["atari", "minatar", "minigrid"] | None = None
+    """Make the env with this benchmark's standard preprocessing."""
     kwargs: dict[str, Any] = {}
     """Passed to `gymnasium.make`."""
     eval_kwargs: dict[str, Any] = {}
@@ -76,7 +81,7 @@ class EnvConfig(Settings):
     exclusive: bool = False
     """Only one instance can be open at a time. It sets num_envs=1."""
     images: ImageSettings = ImageSettings()
-    """How an observation that is an image is read: `channels` and `scale`."""
+    """How an observation that is an image is read: `channels`, `scale` and `stacked`."""
 
     @pydantic.field_validator("metrics", mode="before")
     @classmethod
@@ -142,6 +147,13 @@ class RunConfig(Settings):
     """For a resume: modules that came with the run and may be imported, with spaces between."""
     init_from: str | None = None
     """A run or `policy.pt` whose weights this new run's policy starts from."""
+    # What changes if the env turns out to show images, by dotted key; and whether it did.
+    for_images: dict[str, Any] = {}
+    has_image_defaults: bool = False
+
+    def with_image_defaults(self) -> dict[str, Any]:
+        changes = {**self.for_images, "has_image_defaults": bool(self.for_images)}
+        return overlay(self.model_dump(), changes) | {"for_images": {}}
 
     @pydantic.field_validator("env", mode="before")
     @classmethod

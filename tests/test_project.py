@@ -20,8 +20,8 @@ STORED = sorted((ROOT / "tests" / "stored").glob("*/*"))
 
 # Each part may import only those before it.
 LAYERS = """
-errors classes settings config extras garbage terminal spaces state engine learning agents run
-imports envs evaluation policy tabular loop training objects compose api results sweeps cli
+errors classes settings config extras garbage terminal pieces spaces state engine learning agents
+run imports envs evaluation policy tabular loop training objects compose api results sweeps cli
 """.split()  # noqa: SIM905
 
 

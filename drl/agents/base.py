@@ -12,6 +12,7 @@ from torch import Tensor
 from drl.agents.settings import AgentSettings, NetworkSettings
 from drl.engine import Engine
 from drl.learning.buffer import Buffer
+from drl.learning.episodes import EpisodeStore
 from drl.learning.networks import PolicyNetwork
 from drl.learning.optimizer import TargetNetwork
 from drl.learning.recurrent import writing_memory
@@ -34,6 +35,8 @@ class Setup:
     seed: int
     memory: np.ndarray
     """By env, what goes into the next row as the agent's memory."""
+    env_method: Callable[[str], Callable[..., Any] | None] = lambda name: None
+    """The env's `compute_reward` or `compute_terminated`, if it has that. Call it only later."""
 
     def acting(self, function: Callable[..., Tensor]) -> Callable[..., np.ndarray]:
         """`engine.inference` for the function that `act` calls, which also moves memory on."""
@@ -85,6 +88,8 @@ class Agent(Stateful, ABC):
         for module in self.modules():
             if isinstance(module, Buffer):
                 module.truncate_latest(envs)
+            if isinstance(module, EpisodeStore):
+                module.discard(envs)
 
     def start_from(self, weights: dict[str, Any]) -> None:
         """Begin with another run's policy."""

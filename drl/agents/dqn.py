@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015): regress Q(s, a) onto r + gamma * max Q_target(s', .)."""
 
 from contextlib import AbstractContextManager
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.off_policy import ReplaySettings, Schedule
+from drl.agents.off_policy import ReplaySettings, Schedule, make_replay
+from drl.agents.quantiles import quantile_loss
 from drl.learning import schedules
-from drl.learning.exploration import EpsilonGreedy, EpsilonSettings
+from drl.learning.exploration import EpsilonGreedy, EpsilonSettings, HoldLaw, Silence
 from drl.learning.losses import difference, huber, pick
 from drl.learning.networks import Form, QNetwork
 from drl.learning.optimizer import TargetNetwork
 from drl.learning.prioritized import PrioritizedReplay
 from drl.learning.recurrent import MemorySettings
-from drl.learning.replay import Experience, Replay
+from drl.learning.replay import Experience
 from drl.learning.transition import Transition
 from drl.settings import Count, Fraction, Positive, PositiveCount
 
@@ -25,6 +26,10 @@ from drl.settings import Count, Fraction, Positive, PositiveCount
 class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
     epsilon_hold: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
     """Each random action is held for up to this many steps."""
+    hold_law: HoldLaw = "uniform"
+    """Holds of every length are as likely or, with `zeta`, mostly short and now and then long."""
+    epsilon_waits: bool = False
+    """Count steps for the decay only once a reward has differed or an episode has terminated."""
     target_every: PositiveCount = 1
     """Updates between moves of the target network. With `tau=1`, a periodic copy."""
     double: bool = False
@@ -37,6 +42,8 @@ class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
     """Multiplies the dueling value, which has to grow far larger than the advantages."""
     action_input: bool = False
     """Feed the network a state and a one-hot action, for one value at a time."""
+    quantiles: Annotated[int, pydantic.Field(ge=0, le=1024)] = 0
+    """Learn this many quantiles of each action's return, and not just its mean."""
     loss: Literal["huber", "squared"] = "huber"
     """The penalty on TD errors."""
     huber_delta: Positive = 5.0
@@ -74,18 +81,19 @@ class DQN(Agent):
         super().__init__(config, setup)
         self.episodes = self.updates = 0
         spaces = setup.observations, setup.actions
-        self.policy = QNetwork(
-            *spaces, *config.architecture, form=config.form, value_scale=config.value_scale
-        )
+        head = config.model_dump(include={"value_scale", "quantiles"})
+        self.policy = QNetwork(*spaces, *config.architecture, form=config.form, **head)
         self.target = TargetNetwork(self.policy)
         self.optimizer = config.optimizer_for(self.policy)
         length, burn_in = (config.sequence_length, config.burn_in) if config.memory else (1, 0)
-        storage = *spaces, setup.num_envs, config.buffer_size, config.n_step, length, burn_in
-        alpha = config.priority_alpha
-        self.replay = (
-            PrioritizedReplay(*storage, alpha=alpha) if config.prioritized else Replay(*storage)
+        sampling: dict[str, Any] = {"length": length, "burn_in": burn_in}
+        if config.prioritized:
+            sampling |= {"kind": PrioritizedReplay, "alpha": config.priority_alpha}
+        self.replay = make_replay(config, setup, **sampling)
+        self.explorer = EpsilonGreedy(
+            self.policy.action_count, config.epsilon_hold, config.hold_law
         )
-        self.explorer = EpsilonGreedy(self.policy.action_count, config.epsilon_hold)
+        self.silence = Silence() if config.epsilon_waits and not config.hindsight else None
         self._schedule = Schedule(config, setup.engine)
         self._greedy = setup.acting(lambda rows: self.policy.greedy(rows))
         self._samples = max(1, config.batch_size // length)
@@ -100,7 +108,8 @@ class DQN(Agent):
     def epsilon(self) -> float:
         if self.steps < self.config.learning_starts:
             return 1.0
-        return self.config.epsilon(self.steps, self.episodes, self.updates)
+        steps = self.steps - self.silence.duration if self.silence else self.steps
+        return self.config.epsilon(steps, self.episodes, self.updates)
 
     def meanwhile(self) -> AbstractContextManager[None]:
         return self._schedule.meanwhile(self)
@@ -108,6 +117,8 @@ class DQN(Agent):
     def observe(self, transition: Transition) -> Metrics:
         self.replay.add(transition)
         self.steps += len(transition.reward)
+        if self.silence:
+            self.silence.listen(transition)
         if self.config.epsilon_per == "episode":
             self.episodes += int(np.count_nonzero(transition.terminated | transition.truncated))
         return self._schedule.after_step(self)
@@ -133,22 +144,27 @@ class DQN(Agent):
         result = self.loss(self.replay.experience(indices, self.config.gamma), weights)
         self.optimizer.minimize(result["loss"], lr)
         self.target.follow(tau)
-        return result
+        return result | {"q_value": self.replay.unscaled(result["q_value"])}
 
     def loss(self, batch: Experience, weights: Tensor) -> dict[str, Tensor]:
+        if self.config.quantiles:
+            return quantile_loss(self, batch, weights)
         with torch.no_grad():
             next_q = self.target(batch.next_observation)  # [batch, actions]; the rest are [batch].
             if self.config.double:
                 next_value = pick(next_q, self.policy.greedy(batch.next_observation))
             else:
                 next_value = next_q.amax(1)
-            target = batch.reward + batch.discount * next_value
+            target = batch.reward + batch.discount * self.replay.possible(next_value)
             if self.config.advantage_learning:
-                old_q = self.target(batch.observation)
-                gap = old_q.amax(1) - pick(old_q, batch.action)
-                target = target - self.config.advantage_learning * gap
+                target = target - self.action_gap(batch)
         q = pick(self.policy(batch.observation), batch.action)
         errors = difference(q, target)
         squared = self.config.loss == "squared"
         losses = errors.square() if squared else huber(errors, self.config.huber_delta)
         return {"loss": (weights * losses).mean(), "q_value": q.mean(), "td_errors": errors}
+
+    def action_gap(self, batch: Experience) -> Tensor:
+        """What advantage learning takes off each target."""
+        q = self.target(batch.observation)
+        return self.config.advantage_learning * (q.amax(1) - pick(q, batch.action))

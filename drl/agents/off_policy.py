@@ -1,15 +1,24 @@
-"""When an agent that learns from replay makes its updates."""
+"""What the agents that learn from replay share: its settings, and when they make updates."""
 
+import functools
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Annotated, Any
 
-from drl.agents.base import NOTHING, Metrics
+import pydantic
+import torch
+from torch import Tensor
+
+from drl.agents.base import NOTHING, Metrics, Setup
 from drl.agents.settings import OptimizerSettings
 from drl.engine import Engine
-from drl.settings import BatchSize, Count, PositiveCount, PositiveFraction
-
-# Updating the normalizer in bulk costs a fraction of doing so at each step.
-_STEPS_PER_STATISTICS = 256
+from drl.errors import ConfigError
+from drl.learning.critics import Critic, Ensemble
+from drl.learning.hindsight import Hindsight
+from drl.learning.networks import LayeredPolicy
+from drl.learning.normalization import ReplayScaler
+from drl.learning.replay import Replay
+from drl.learning.torsos import Torso
+from drl.settings import BatchSize, Count, Fraction, Positive, PositiveCount, PositiveFraction
 
 
 class ReplaySettings(OptimizerSettings):
@@ -27,8 +36,57 @@ class ReplaySettings(OptimizerSettings):
     """Rewards summed before bootstrapping."""
     tau: PositiveFraction = 0.02
     """How far the target network moves towards the learnt one; 1 copies it."""
+    return_scale: Positive | None = None
+    """Scale rewards so that returns have about this size, in whatever units the env gives them."""
+    hindsight: bool = False
+    """Also replay each step as if its goal were one that was reached later. `n_step` is then 1."""
+    hindsight_goals: Annotated[int, pydantic.Field(ge=1, le=64)] = 4
+    """How many such goals each step gets."""
     lag: bool = False
     """Make a step's updates after the next actions are chosen, so they can run as the envs step."""
+
+
+class ContinuousSettings(ReplaySettings):
+    train_every: PositiveCount = 2
+    """Steps between rounds of updates, whatever the number of envs."""
+    n_step: PositiveCount = 1
+    """Rewards summed before bootstrapping."""
+    critics: PositiveCount = 2
+    """How many estimates of Q(s, a) are learnt."""
+    critic_torso: Torso | None = None
+    """The critics' `torso`; by default the actor's."""
+    pessimism: Fraction = 1.0
+    """From trusting the critics' mean at 0 to their minimum at 1, against overestimation."""
+    policy_delay: PositiveCount = 1
+    """Updates of the critics for each of the actor."""
+    noise_hold: PositiveCount = 1
+    """Exploration's noise is now and then held for up to this many steps."""
+
+    def estimate(self, values: Tensor) -> Tensor:
+        """One value from those of [critic, batch]."""
+        lowest = functools.reduce(torch.minimum, values)
+        return lowest if self.pessimism == 1 else values.mean(0).lerp(lowest, self.pessimism)
+
+
+def make_critics(config: ContinuousSettings, actor: LayeredPolicy) -> Ensemble:
+    size = len(actor.actions.low)
+    return Ensemble([Critic(actor, size, config.critic_torso) for _ in range(config.critics)])
+
+
+def make_replay(
+    config: ReplaySettings, setup: Setup, kind: type[Replay] = Replay, **options: Any
+) -> Replay:
+    spaces, count = (setup.observations, setup.actions), setup.num_envs
+    n_step = config.n_step
+    if config.hindsight:
+        if setup.observations.memory_size:
+            raise ConfigError("agent.hindsight replays single steps, so it cannot have memory.")
+        goals = config.hindsight_goals, setup.env_method, setup.seed
+        options["hindsight"], count, n_step = Hindsight(setup.observations, count, *goals), 1, 1
+    replay = kind(*spaces, count, config.buffer_size, n_step, **options)
+    if config.return_scale:
+        replay.scaler = ReplayScaler(count, config.gamma, config.return_scale)
+    return replay
 
 
 class Schedule:
@@ -49,8 +107,7 @@ class Schedule:
 
     def after_step(self, agent: Any) -> Metrics:
         """The metrics of the latest update."""
-        if self._config.normalize_observations:
-            _update_statistics(agent)
+        agent.replay.update_statistics(agent.policy)
         if not self._had_its_turn:
             self._catch_up(agent)
         metrics, self._metrics, self._had_its_turn = self._metrics, {}, False
@@ -65,13 +122,3 @@ class Schedule:
         while self._is_due(agent):
             agent.updates += 1
             self._metrics = agent.update()
-
-
-def _update_statistics(agent: Any) -> None:
-    buffer = agent.replay.buffer
-    span = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
-    if buffer.added % span == 0:
-        times = range(buffer.added - span, buffer.added)
-        agent.policy.encoder.update_statistics(
-            buffer.arrays.observation.take(times, 0, mode="wrap")
-        )

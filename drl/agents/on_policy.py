@@ -35,6 +35,9 @@ class PolicyGradientSettings(OptimizerSettings):
     log_std: float = 0.0
     """For continuous actions, the log of the first spread, in half-widths of their range."""
 
+    noise_hold: PositiveCount = 1
+    """Exploration's noise is now and then held for up to this many steps."""
+
     @property
     def memory_columns(self) -> int:
         return super().memory_columns * (1 if self.shared_trunk else 2)

@@ -12,6 +12,7 @@ from drl.agents import on_policy
 from drl.agents.base import Agent, Metrics, Setup
 from drl.learning.actors import Actor
 from drl.learning.critics import policy_and_value
+from drl.learning.exploration import HeldNoise
 from drl.learning.losses import difference
 from drl.learning.returns import standardize
 from drl.learning.rollout import Rollout, Steps
@@ -43,6 +44,7 @@ class PPO(Agent):
         super().__init__(config, setup)
         self.policy, self.critic = on_policy.actor_and_critic(config, setup)
         self.optimizers = on_policy.Optimizers(config, self.policy, self.critic)
+        self.hold = HeldNoise(config.noise_hold, self.rng)
         self.rollout = Rollout(config, self.policy, setup.num_envs)
         self._sample, self._value = on_policy.sampler(self, setup), on_policy.appraiser(self, setup)
         self._log_prob = setup.engine.inference(
@@ -52,7 +54,8 @@ class PPO(Agent):
         self._learn = setup.engine.update(self.learn, indices, 1.0)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        return self._sample(observations, self.policy.draw_noise(len(observations), self.rng))
+        noise = self.hold(self.policy.draw_noise(len(observations), self.rng))
+        return self._sample(observations, noise)
 
     def observe(self, transition: Transition) -> Metrics | None:
         config, rollout = self.config, self.rollout

@@ -10,7 +10,9 @@ from drl.learning.actors import Actor
 from drl.learning.chunks import chunk_size, in_chunks, map_chunks
 from drl.learning.critics import policy_and_value
 from drl.learning.episodes import EpisodeStore
+from drl.learning.exploration import HeldNoise
 from drl.learning.losses import difference
+from drl.learning.normalization import RewardScaler
 from drl.learning.returns import discounted_sums, standardize
 from drl.learning.rollout import Steps
 from drl.learning.transition import Transition
@@ -24,6 +26,8 @@ class ReinforceSettings(on_policy.PolicyGradientSettings):
     """Finished episodes in each update."""
     baseline: bool = True
     """Subtract a learnt value from each return. It also values what a time limit cuts off."""
+    normalize_rewards: bool = False
+    """Scale rewards by the running spread of episodes' totals. Logged returns are never scaled."""
     critic_lr: Positive | None = 0.01
     """The baseline's learning rate."""
 
@@ -39,8 +43,10 @@ class Reinforce(Agent):
         super().__init__(config, setup)
         self.policy, self.critic = on_policy.actor_and_critic(config, setup)
         self.optimizers = on_policy.Optimizers(config, self.policy, self.critic)
+        self.hold = HeldNoise(config.noise_hold, self.rng)
         self._sample, self._value = on_policy.sampler(self, setup), on_policy.appraiser(self, setup)
         self.episodes = EpisodeStore(setup.num_envs)
+        self.scaler = RewardScaler(1, config.gamma) if config.normalize_rewards else None
         # Episodes are uneven, so gradients are summed over chunks of one size: one build for all.
         self._chunk = chunk_size(setup.observations, 256)
         observations = np.zeros((self._chunk, setup.observations.width), setup.observations.dtype)
@@ -49,14 +55,19 @@ class Reinforce(Agent):
         self._gradients = setup.engine.update(self.gradients, observations, actions, *[each] * 3)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        return self._sample(observations, self.policy.draw_noise(len(observations), self.rng))
+        noise = self.hold(self.policy.draw_noise(len(observations), self.rng))
+        return self._sample(observations, noise)
 
     def observe(self, transition: Transition) -> Metrics | None:
         self.steps += len(transition.reward)
         self.episodes.add(transition)
         if len(self.episodes.finished) < self.config.batch_episodes:
             return None
+        if self.scaler:
+            self.scaler.measure(np.array([e.reward.sum() for e in self.episodes.finished], float))
+            self.policy.reward_scale = self.scaler.scale
         steps = self.episodes.take_finished()
+        self.policy.encoder.begin_statistics(steps.observation)
         returns = self.returns(steps)
         advantages = torch.from_numpy(returns - self.baseline(steps.observation))
         if self.config.normalize_advantages:
@@ -78,7 +89,8 @@ class Reinforce(Agent):
 
     def returns(self, steps: Transition) -> np.ndarray:
         """`steps` are whole episodes, one after another."""
-        rewards, cut = steps.reward.copy(), steps.truncated & ~steps.terminated
+        rewards = steps.reward * (self.scaler.scale if self.scaler else 1.0)
+        cut = steps.truncated & ~steps.terminated
         if cut.any():
             rewards[cut] += self.config.gamma * self.baseline(steps.next_observation[cut])
         return discounted_sums(rewards, steps.terminated | steps.truncated, self.config.gamma)
@@ -105,6 +117,3 @@ class Reinforce(Agent):
             errors = difference(value, batch.target)
             losses["loss/critic"] = 0.5 * (weights * errors.square()).sum()
         return losses
-
-    def cut_episodes(self, envs: list[int]) -> None:
-        self.episodes.discard(envs)

@@ -1,8 +1,9 @@
 """The settings that all agents share, and those of all that have networks."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import pydantic
+from pydantic import Field
 from torch import nn
 
 from drl.config import ClassConfig
@@ -39,6 +40,10 @@ class AgentSettings(Settings):
 class NetworkSettings(AgentSettings):
     encoder: ClassConfig | None = None
     """Your own `nn.Module` from observations to features: `module:Class`, with any `kwargs`."""
+    convolutions: list[Annotated[list[PositiveCount], Field(min_length=3, max_length=3)]] | None = (
+        None
+    )
+    """For images, each layer's `[filters, size, stride]`; by default as in Mnih et al. (2015)."""
     hidden: list[PositiveCount] = [64, 64]
     """The widths of the hidden layers; `[]` is a linear model."""
     torso: Torso = "plain"
@@ -48,6 +53,8 @@ class NetworkSettings(AgentSettings):
     normalize_observations: bool = True
     """Standardise numeric observations by running statistics, which are saved with the policy.
     With an `encoder` of your own, the default is false."""
+    normalize_images: bool = False
+    """Take the running mean image away from each image, and standardise what is left."""
     observation_spread: Positive = 1.0
     """The spread that they are given. A larger one lets a network see finer differences."""
     max_grad_norm: Positive | None = None
@@ -65,6 +72,8 @@ class NetworkSettings(AgentSettings):
         observations' `spread` and, unless the network is a plain MLP, its `Body`."""
         spread = self.observation_spread if self.normalize_observations else None
         keys = {"encoder"} if self.encoder else set()
+        keys |= {"convolutions"} if self.convolutions is not None else set()
+        keys |= {"normalize_images"} if self.normalize_images else set()
         keys |= {"torso"} if self.torso != "plain" else set()
         keys |= {"memory", "memory_size"} if self.memory_columns else set()
         return self.hidden, self.activation, spread, *[self.model_dump(include=keys)] * bool(keys)

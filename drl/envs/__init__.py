@@ -10,5 +10,6 @@ for name, entry_point, limit, solved in [
     ("CartPoleNoVelocity-v0", "examples:CartPoleNoVelocity", 500, 475.0),
     ("Recall-v0", "examples:Recall", None, 0.95),
     ("ConnectFour-v0", "examples:ConnectFour", None, None),
+    ("BitFlip-v0", "examples:BitFlip", None, None),
 ]:
     gym.register(f"drl/{name}", f"drl.envs.{entry_point}", solved, max_episode_steps=limit)

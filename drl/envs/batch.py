@@ -4,7 +4,9 @@ Each episode's seed is derived from the run's seed, the env's index and the epis
 seed and the actions so far therefore restore any env that is deterministic.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +101,12 @@ class Envs:
             longest = (self.steps - min(self._started)) // self.count
             del self._history[: len(self._history) - longest]
         return Transition(before, actions, reward, successors, terminated, truncated), episodes
+
+    def method(self, name: str) -> Callable[..., Any] | None:
+        """Of the last env, which is always in this process."""
+        if name not in self._maker.goal_methods:
+            return None
+        return functools.partial(self._group.ask, self.count - 1, "call", name)
 
     def learnt_by_wrappers(self) -> dict[str, Any]:
         return self._group.learnt_by_wrappers()

@@ -1,4 +1,4 @@
-"""Small tasks that need memory or action masks."""
+"""Small tasks that need memory, action masks or hindsight."""
 
 from typing import Any
 
@@ -101,3 +101,29 @@ class ConnectFour(gym.Env[np.ndarray, Any]):
             if pairs & pairs >> 2 * stride:
                 return True
         return False
+
+
+class BitFlip(gym.Env[dict[str, np.ndarray], Any]):
+    """Flip one bit a step until all match the goal, within a step for each (Andrychowicz et al.,
+    2017). Every other step costs 1, and random play almost never sees anything else."""
+
+    def __init__(self, bits: int = 15) -> None:
+        self.bits, keys = bits, ("achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({key: spaces.Box(0, 1, (bits,)) for key in keys})
+        self.action_space = spaces.Discrete(bits)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.state, self.goal, self.time = np.zeros(self.bits, "f"), np.zeros(self.bits, "f"), 0
+        while (self.state == self.goal).all():
+            self.state, self.goal = self.np_random.integers(2, size=(2, self.bits)).astype("f")
+        return {"achieved_goal": self.state.copy(), "desired_goal": self.goal}, {}
+
+    def step(self, action: int) -> Any:
+        self.state[action], self.time = 1 - self.state[action], self.time + 1
+        reward = self.compute_reward(self.state, self.goal, {})
+        observation = {"achieved_goal": self.state.copy(), "desired_goal": self.goal}
+        return observation, reward, not reward, self.time == self.bits, {"is_success": not reward}
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return (achieved_goal == desired_goal).all(-1) - 1.0

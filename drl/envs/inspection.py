@@ -14,6 +14,8 @@ from drl.envs.wrapper_state import STATISTICS, layers
 from drl.errors import ConfigError
 from drl.spaces import ActionCodec, ObservationCodec
 
+_GOAL_METHODS = ("compute_reward", "compute_terminated")
+
 
 class Findings(NamedTuple):
     observations: ObservationCodec
@@ -63,6 +65,7 @@ def _look_at(maker: EnvMaker, env: Any) -> Findings:
             with randomness.seeded(0):
                 drawn = randomness.drawn_from(lambda: write(0, player.reset(0)[0]))
             maker.global_generators = drawn | (maker.global_generators or set())
+            maker.goal_methods = set(filter(env.has_wrapper_attr, _GOAL_METHODS))
             has_method = env.has_wrapper_attr(masks.METHOD)
             findings = _with_masks(findings, maker, env, player.first_info, has_method)
             if findings.gives_masks and findings.wants_masks:
@@ -87,11 +90,20 @@ def _look_at_batch(maker: EnvMaker, env: Any) -> Findings:
 
 def _codecs(maker: EnvMaker, env: Any) -> dict[str, Any]:
     prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
-    observations = ObservationCodec(getattr(env, f"{prefix}observation_space"), maker.config.images)
+    space, images = getattr(env, f"{prefix}observation_space"), maker.config.images
+    if images.stacked == "auto" and any(_stacks(layer, space) for layer in layers(env)):
+        images = images.model_copy(update={"stacked": True})
+    observations = ObservationCodec(space, images)
     return {
         "observations": observations,
         "actions": ActionCodec(getattr(env, f"{prefix}action_space")),
     }
+
+
+def _stacks(layer: Any, space: Any) -> bool:
+    return (
+        isinstance(layer, gym.wrappers.FrameStackObservation) and layer.observation_space == space
+    )
 
 
 def _with_masks(

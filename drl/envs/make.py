@@ -9,10 +9,11 @@ from typing import Any
 import gymnasium as gym
 
 from drl.config import EnvConfig
+from drl.envs import suites
 from drl.envs.pools import make_pool
 from drl.envs.wrapper_state import WrapperState, layers
 from drl.envs.wrappers import PotentialShaping
-from drl.errors import ConfigError
+from drl.errors import ConfigError, DrlError
 from drl.imports import import_class, import_module
 
 Env = gym.Env[Any, Any]
@@ -61,10 +62,14 @@ class EnvMaker:
         self.registered_threshold: float | None = None
         self.global_generators: set[str] | None = None
         """Those that the env may draw from, once it has been looked at."""
+        self.goal_methods: set[str] = set()
+        """Which of a goal-conditioned env's it has."""
         self._own_depth = -1
         self._reused: tuple[AnyEnv, WrapperState] | None = None
         if config.envpool:
-            self._require_plain("env.envpool=true", also={"wrappers": config.wrappers})
+            self._require_plain(
+                "env.envpool=true", {"wrappers": config.wrappers, "suite": config.suite}
+            )
             if factory:
                 raise ConfigError("env.envpool=true needs an env.id, not a function.")
 
@@ -143,14 +148,20 @@ class EnvMaker:
         module, _, name = str(self.config.id).rpartition(":")
         if module:
             import_module(module)
+        suites.register(name)
         # The checker costs time on every step; `Envs` checks what training depends on.
-        return _construct(gym.make, name, **{"disable_env_checker": True, **kwargs})
+        kwargs = {"disable_env_checker": True, **kwargs}
+        if self.config.suite:
+            return _construct(suites.MAKERS[self.config.suite], name, **kwargs)
+        return _construct(gym.make, name, **kwargs)
 
 
 def _construct(constructor: Callable[..., Env], /, *args: Any, **kwargs: Any) -> Env:
     """An id or argument that Gymnasium refuses is bad input; users' code keeps its traceback."""
     try:
         return constructor(*args, **kwargs)
+    except DrlError:
+        raise
     except Exception as error:
         cause: BaseException = error
         while cause.__context__ and not isinstance(cause, gym.error.Error):
@@ -159,5 +170,5 @@ def _construct(constructor: Callable[..., Env], /, *args: Any, **kwargs: Any) ->
         libraries = (Path(gym.__file__).parent, Path(__file__).parent)
         if not all(any(frame.is_relative_to(root) for root in libraries) for frame in frames):
             raise
-        what = args[0] if constructor is gym.make else constructor.__name__
+        what = args[0] if isinstance(args[0], str) else constructor.__name__
         raise ConfigError(f"Cannot make {what}: {cause or type(cause).__name__}") from None

@@ -90,6 +90,9 @@ class Player:
     def actions(self) -> ActionCodec:
         return ActionCodec(self.env.action_space)
 
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self.env.get_wrapper_attr(method)(*arguments)
+
     def learnt_by_wrappers(self) -> dict[str, Any]:
         return self.wrappers.for_policy(self.carried | self.wrappers.now(statistics_only=True))
 
@@ -122,6 +125,8 @@ class Player:
             self.keeper.score = state["score"]
 
     def close(self) -> None:
+        if self.keeper:
+            self.keeper.withdraw()
         self._maker.release(self.env)
 
 

@@ -27,7 +27,7 @@ class Scorekeeper:
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self._step, self._reset = env.step, env.reset
+        self._env, self._step, self._reset = env, env.step, env.reset
         env.step, env.reset = self.step, self.reset  # type: ignore[method-assign]
         self.score, self.ended, self._busy = 0.0, False, False
         self.closing = False
@@ -38,6 +38,13 @@ class Scorekeeper:
     def of(cls, env: gym.Env[Any, Any]) -> Self:
         present = getattr(env.step, "__self__", None)
         return present if isinstance(present, cls) else cls(env)
+
+    def withdraw(self) -> None:
+        """The env and its keeper hold each other, which would keep a closed simulator in memory."""
+        for name, original in (("step", self._step), ("reset", self._reset)):
+            vars(self._env).pop(name, None)
+            if getattr(self._env, name) != original:
+                setattr(self._env, name, original)
 
     def step(self, action: Any) -> Any:
         busy, self._busy = self._busy, True  # An env may step itself, for an opponent's move.

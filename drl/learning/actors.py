@@ -33,8 +33,6 @@ class Actor(LayeredPolicy):
         self.head = Head(actions, log_std)
         self.layers = self.make_layers(self.encoder.size, self.head.size)
         initialize_orthogonal(self.layers, last_gain=0.01)
-        self.reward_scale = 1.0
-        """What rewards were multiplied by while this policy learnt."""
 
     def forward(self, observations: Observations) -> Tensor:
         return self.layers(self.encoder(observations))
@@ -88,3 +86,26 @@ class SquashedActor(LayeredPolicy):
     def _normal(self, observations: Observations) -> Gaussian:
         outputs = self.layers(self.encoder(observations))
         return Gaussian(outputs[:, : self.size], outputs[:, self.size :].clamp(-20.0, 2.0))
+
+
+class DeterministicActor(LayeredPolicy):
+    """One action for each observation, within the bounds."""
+
+    def __init__(
+        self,
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        hidden: Sequence[int],
+        activation: Activation = "relu",
+        spread: float | None = 1.0,
+        body: Body | None = None,
+    ) -> None:
+        super().__init__(observations, actions, hidden, activation, spread, body)
+        (self.size,) = actions.shape
+        self.layers = self.make_layers(self.encoder.size, self.size)
+
+    def forward(self, observations: Observations) -> Tensor:
+        return self.layers(self.encoder(observations)).tanh()
+
+    def greedy(self, observations: Observations) -> Tensor:
+        return self(observations)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from torch import Tensor, nn
 from drl.classes import loaded_class
 from drl.errors import ConfigError
 from drl.learning.capacity import require_memory
+from drl.learning.normalization import Normalizer
 from drl.spaces.observations import ObservationCodec, Part
 from drl.spaces.structure import categories, leaf, nested
+
+_NATURE, _LIGHT = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], [(16, 3, 2), (32, 3, 2)]
 
 
 def join(features: list[Tensor]) -> Tensor:
@@ -21,6 +25,7 @@ def join(features: list[Tensor]) -> Tensor:
 
 class OneHot(nn.Module):
     values: Tensor
+    owners: Tensor
 
     def __init__(self, part: Part) -> None:
         super().__init__()
@@ -30,18 +35,14 @@ class OneHot(nn.Module):
         self._sizes = sizes.tolist()
         values = [np.arange(start, start + size) for size, start in zip(sizes, starts, strict=True)]
         self.register_buffer("values", torch.tensor(np.concatenate(values)).float(), False)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        self.register_buffer("owners", torch.tensor(owners), False)
 
     def forward(self, entries: Tensor) -> Tensor:
         if len(set(self._sizes)) == 1:
             matches = entries[:, :, None] == self.values.view(len(self._sizes), -1)
             return matches.flatten(1).float()
-        edges = np.cumsum([0, *self._sizes]).tolist()
-        return join(
-            [
-                (entries[:, i : i + 1] == self.values[edges[i] : edges[i + 1]]).float()
-                for i in range(len(self._sizes))
-            ]
-        )
+        return (entries[:, self.owners] == self.values).float()
 
 
 class _ChannelsLastConv2d(nn.Conv2d):
@@ -55,23 +56,28 @@ class _ChannelsLastConv2d(nn.Conv2d):
 class Convolutions(nn.Module):
     """The convolutions of Mnih et al. (2015), or a lighter stack for images too small for them."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(
+        self, part: Part, stack: Sequence[Sequence[int]] | None, normalizer: Normalizer | None
+    ) -> None:
         super().__init__()
+        self.normalizer = normalizer
         self.shape, self.channels_last, self.divisor = part.shape, part.channels_last, part.divisor
         example = self._channels_first(torch.zeros(1, math.prod(self.shape)))
-        large = min(example.shape[-2:]) >= 36
-        stack = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 2), (32, 3, 2)]
-        self.layers, channels = nn.Sequential(), example.shape[1]
+        channels, side, padding = example.shape[1], min(example.shape[-2:]), 0
+        if stack is None:
+            stack, padding = (_NATURE, 0) if side >= 36 else (_LIGHT, 1)
+        self.layers = nn.Sequential()
         for width, kernel, stride in stack:
-            convolution = _ChannelsLastConv2d(
-                channels, width, kernel, stride, padding=0 if large else 1
-            )
+            if (side := (side + 2 * padding - kernel) // stride + 1) < 1:
+                raise ConfigError(f"agent.convolutions leave nothing of an image of {self.shape}.")
+            convolution = _ChannelsLastConv2d(channels, width, kernel, stride, padding)
             self.layers.extend([convolution, nn.ReLU()])
             channels = width
         self.size = self.layers(example).numel()
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self.layers(self._channels_first(pixels / self.divisor))
+        pixels = self.normalizer(pixels) if self.normalizer else pixels / self.divisor
+        features: Tensor = self.layers(self._channels_first(pixels))
         return features.flatten(1)
 
     def _channels_first(self, pixels: Tensor) -> Tensor:

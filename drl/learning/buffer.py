@@ -1,6 +1,7 @@
 """Storage for transitions, used for replay and for on-policy rollouts alike."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,15 @@ class Batch(NamedTuple):
     next_observation: Tensor
     terminated: Tensor
     truncated: Tensor
+
+
+def ring_spans(start: int, stop: int, size: int) -> Iterator[slice]:
+    """Where a ring holds what is left of the entries that were numbered from `start` to `stop`."""
+    start = max(start, stop - size)
+    while start < stop:
+        count = min(stop - start, size - start % size)
+        yield slice(start % size, start % size + count)
+        start += count
 
 
 class Buffer(Stateful):
@@ -58,12 +68,21 @@ class Buffer(Stateful):
         )
         """Each field as [time, env, ...]."""
         self._host = [torch.from_numpy(array).flatten(0, 1) for array in self.arrays]
-        self.tensors = Batch(*(tensor.to(device) for tensor in self._host))
+        self._on_device = [tensor.to(device) for tensor in self._host]
+        self.tensors = Batch(*self._on_device)
         """Each field as [transition, ...]. On a GPU, current as of the last `upload`."""
         self._uploaded = 0 if device.type != "cpu" else None
 
     def __len__(self) -> int:
-        return min(self.added, self.length) * self.num_envs
+        return (self.added - self.oldest) * self.num_envs
+
+    @property
+    def oldest(self) -> int:
+        """The earliest time step that is still there."""
+        return self.added - self.length if self.added > self.length else 0
+
+    def observations_at(self, times: np.ndarray) -> np.ndarray:
+        return self.arrays.observation[times]
 
     def add(self, transition: Transition) -> None:
         time, kept = self.added % self.length, self.arrays
@@ -74,6 +93,7 @@ class Buffer(Stateful):
 
     def truncate_latest(self, envs: list[int]) -> None:
         if self.added:
+            envs = [env for env in envs if env < self.num_envs]  # Hindsight lines all up as one.
             self.arrays.truncated[(self.added - 1) % self.length, envs] = True
             if self._uploaded:
                 self._uploaded = min(self._uploaded, self.added - 1)
@@ -87,14 +107,11 @@ class Buffer(Stateful):
         """Bring `tensors` up to date, in one copy per field rather than one per step."""
         if self._uploaded is None:
             return
-        self._uploaded = max(self._uploaded, self.added - self.length)
-        while self._uploaded < self.added:
-            start = self._uploaded % self.length
-            count = min(self.added - self._uploaded, self.length - start)
-            rows = slice(start * self.num_envs, (start + count) * self.num_envs)
-            for tensor, host in zip(self.tensors, self._host, strict=True):
+        for span in ring_spans(self._uploaded, self.added, self.length):
+            rows = slice(span.start * self.num_envs, span.stop * self.num_envs)
+            for tensor, host in zip(self._on_device, self._host, strict=True):
                 tensor[rows].copy_(host[rows], non_blocking=True)
-            self._uploaded += count
+        self._uploaded = self.added
 
     def get_extra_state(self) -> dict[str, Any]:
         filled = [array[: self.added] for array in self.arrays]

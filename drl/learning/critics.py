@@ -10,15 +10,18 @@ from drl.learning.actors import Actor
 from drl.learning.distributions import Distribution
 from drl.learning.networks import LayeredPolicy
 from drl.learning.recurrent import Observations
+from drl.learning.torsos import Torso
 
 
 class Critic(nn.Module):
     """V(s) or, given `action_size`, Q(s, a) for a continuous action."""
 
-    def __init__(self, actor: LayeredPolicy, action_size: int = 0) -> None:
+    def __init__(
+        self, actor: LayeredPolicy, action_size: int = 0, torso: Torso | None = None
+    ) -> None:
         super().__init__()
         self.encoder = actor.encoder.sibling()
-        self.layers = actor.make_layers(self.encoder.size + action_size, 1)
+        self.layers = actor.make_layers(self.encoder.size + action_size, 1, torso)
 
     def forward(self, observations: Observations, actions: Tensor | None = None) -> Tensor:
         features = self.encoder(observations)

@@ -8,16 +8,20 @@ import torch
 from torch import Tensor, nn
 
 from drl.learning.branches import Convolutions, OneHot, UsersModule, join
-from drl.learning.normalization import Normalizer
+from drl.learning.normalization import Normalizer, PixelNormalizer
 from drl.learning.recurrent import Cell, Observations, Recurrent, Sequences, rows_of
 from drl.learning.torsos import Torso
-from drl.spaces import ObservationCodec
+from drl.spaces.observations import ObservationCodec, Part
+
+Statistics = list[tuple[Part, PixelNormalizer]]
 
 
 class Body(TypedDict, total=False):
     """What sets a network apart from a plain MLP. The keys are the agent's settings."""
 
     encoder: dict[str, Any]
+    convolutions: list[list[int]]
+    normalize_images: bool
     torso: Torso
     memory: Cell
     memory_size: int
@@ -33,15 +37,24 @@ class Encoder(nn.Module):
         normalizer: Normalizer | None,
         body: Body | None = None,
         memory_start: int = 0,
+        statistics: Statistics | None = None,
     ) -> None:
         super().__init__()
         self.codec, self.normalizer = codec, normalizer
         self._body = body = body or Body()
         self.own = UsersModule(codec, **body["encoder"]) if "encoder" in body else None
+        others = [part for part in codec.parts if part.kind != "numbers" and not self.own]
+        self._images = statistics or [
+            (part, PixelNormalizer(math.prod(part.shape)))
+            for part in others
+            if part.kind == "image" and body.get("normalize_images")
+        ]
+        by_path = {part.path: each for part, each in self._images}
         self.branches = nn.ModuleList(
-            Convolutions(part) if part.kind == "image" else OneHot(part)
-            for part in codec.parts
-            if part.kind != "numbers" and not self.own
+            Convolutions(part, body.get("convolutions"), by_path.get(part.path))
+            if part.kind == "image"
+            else OneHot(part)
+            for part in others
         )
         stock_size = number_count(codec) + sum(branch.size for branch in self.branches)  # type: ignore[misc]
         self.size = self.own.size if self.own else stock_size
@@ -52,9 +65,9 @@ class Encoder(nn.Module):
             self._memory_start = codec.memory_columns.start + memory_start
 
     def sibling(self) -> Self:
-        """For a critic: new weights, the same normalizer, and the next part of a row's memory."""
+        """For a critic: new weights, the same normalizers, and the next part of a row's memory."""
         start = self.memory.size if self.memory else 0
-        return type(self)(self.codec, self.normalizer, self._body, start)
+        return type(self)(self.codec, self.normalizer, self._body, start, self._images)
 
     def forward(self, observations: Observations) -> Tensor:
         if not self.memory:
@@ -89,11 +102,21 @@ class Encoder(nn.Module):
             features.insert(0, self.normalizer(join(numbers)) if self.normalizer else join(numbers))
         return join(features)
 
+    def normalizers(self) -> list[Normalizer]:
+        return [each for each in (self.normalizer, *(x for _, x in self._images)) if each]
+
+    def begin_statistics(self, rows: np.ndarray) -> None:
+        """So that not even the first update depends on the observations' units."""
+        if not all(each.count for each in self.normalizers()):
+            self.update_statistics(rows)
+
     def update_statistics(self, rows: np.ndarray) -> None:
+        codec, rows = self.codec, rows.reshape(-1, self.codec.width)
         if self.normalizer:
-            codec, rows = self.codec, rows.reshape(-1, self.codec.width)
             numbers = [codec.values(rows, part) for part in codec.parts if part.kind == "numbers"]
             self.normalizer.update(np.concatenate(numbers, axis=1))
+        for part, normalizer in self._images:
+            normalizer.update(codec.values(rows, part))
 
 
 def make_normalizer(observations: ObservationCodec, spread: float | None) -> Normalizer | None:

@@ -10,7 +10,7 @@ from drl.learning.encoder import Body, Encoder, make_normalizer
 from drl.learning.losses import only_legal
 from drl.learning.recurrent import Observations, rows_of
 from drl.learning.stateful import Stateful
-from drl.learning.torsos import Activation, mlp
+from drl.learning.torsos import Activation, Torso, mlp
 from drl.spaces import ActionCodec, ObservationCodec
 
 Form = Literal["plain", "dueling", "action_input"]
@@ -54,10 +54,12 @@ class LayeredPolicy(PolicyNetwork):
         plan = {"hidden": list(hidden), "activation": activation, "spread": spread}
         super().__init__(observations, actions, **plan, **{"body": body} if body else {}, **others)
         self.encoder = Encoder(observations, make_normalizer(observations, spread), body)
+        self.reward_scale = 1.0
+        """What rewards were multiplied by while this policy learnt."""
 
-    def make_layers(self, inputs: int, outputs: int) -> nn.Sequential:
+    def make_layers(self, inputs: int, outputs: int, torso: Torso | None = None) -> nn.Sequential:
         plan = self.arguments
-        torso = plan.get("body", {}).get("torso", "plain")
+        torso = torso or plan.get("body", {}).get("torso", "plain")
         return mlp(inputs, plan["hidden"], outputs, plan["activation"], torso)
 
 
@@ -75,33 +77,48 @@ class QNetwork(LayeredPolicy):
         *,
         form: Form = "plain",
         value_scale: float = 1.0,
+        quantiles: int = 0,
     ) -> None:
         own: dict[str, Any] = {"form": form, "value_scale": value_scale}
+        own |= {"quantiles": quantiles} if quantiles else {}
         super().__init__(observations, actions, hidden, activation, spread, body, **own)
         self.form, self.action_count = form, int(actions.sizes[0])
-        self._value_scale = value_scale
+        self._value_scale, self._quantile_count = value_scale, quantiles
         inputs, outputs = self.encoder.size, self.action_count + (form == "dueling")
         if form == "action_input":
             inputs, outputs = inputs + self.action_count, 1
             self._one_hots = torch.eye(self.action_count)
-        self.layers = self.make_layers(inputs, outputs)
+        self.layers = self.make_layers(inputs, outputs * max(1, quantiles))
 
     def forward(self, observations: Observations) -> Tensor:
-        q = self._scores(observations)
-        if self.form == "dueling":  # A state's value, plus each action's advantage over the mean.
-            advantages, value = q[:, :-1], q[:, -1:]
-            q = value * self._value_scale + advantages - advantages.mean(1, keepdim=True)
-        return only_legal(q, self.mask_in(observations))
+        return only_legal(self._combined(self._scores(observations)), self.mask_in(observations))
+
+    def quantiles(self, observations: Observations) -> Tensor:
+        """Of each action's return, as [batch, quantile, action]. Q is their mean."""
+        return self._combined(self._outputs(observations).mT)
 
     def greedy(self, observations: Observations) -> Tensor:
         # The dueling value and mean are the same for every action, so they can be left out.
         scores = self._scores(observations)[:, : self.action_count]
         return only_legal(scores, self.mask_in(observations)).argmax(1)
 
+    def _combined(self, scores: Tensor) -> Tensor:
+        if self.form != "dueling":
+            return scores
+        # A state's value, plus each action's advantage over the mean.
+        advantages, value = scores[..., :-1], scores[..., -1:]
+        return value * self._value_scale + advantages - advantages.mean(-1, keepdim=True)
+
     def _scores(self, observations: Observations) -> Tensor:
+        outputs = self._outputs(observations)
+        return outputs.mean(2) if self._quantile_count else outputs
+
+    def _outputs(self, observations: Observations) -> Tensor:
         features = self.encoder(observations)
         if self.form != "action_input":
-            return self.layers(features)
-        states = features[:, None].expand(-1, self.action_count, -1)
-        pairs = torch.cat([states, self._one_hots.expand(features.shape[0], -1, -1)], 2)
-        return self.layers(pairs.flatten(0, 1)).view(-1, self.action_count)
+            outputs = self.layers(features)
+        else:
+            states = features[:, None].expand(-1, self.action_count, -1)
+            pairs = torch.cat([states, self._one_hots.expand(features.shape[0], -1, -1)], 2)
+            outputs = self.layers(pairs.flatten(0, 1)).view(features.shape[0], -1)
+        return outputs.unflatten(1, (-1, self._quantile_count)) if self._quantile_count else outputs

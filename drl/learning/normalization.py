@@ -6,7 +6,7 @@ from torch import Tensor
 
 from drl.learning.stateful import Stateful
 
-_CLIP = 10.0
+_CLIP, _PIXELS_PER_UPDATE = 10.0, 2**17
 
 
 class Normalizer(Stateful):
@@ -36,13 +36,28 @@ class Normalizer(Stateful):
         self.variance = (1 - share) * (self.variance + share * gap**2) + share * variance
         self.mean = self.mean + share * gap
         # An entry that has not varied yet is left unscaled rather than blown up.
-        scale = self._spread * np.where(self.variance > 1e-12, self.variance, 1.0) ** -0.5
+        variance = self._pooled(self.variance)
+        scale = self._spread * np.where(variance > 1e-12, variance, 1.0) ** -0.5
         self.shift.copy_(torch.from_numpy(self.mean), non_blocking=True)
         self.scale.copy_(torch.from_numpy(scale), non_blocking=True)
 
+    def _pooled(self, variance: np.ndarray) -> np.ndarray:
+        return variance
+
+
+class PixelNormalizer(Normalizer):
+    """Takes away the mean image, so that what moves stands out. All pixels get one scale."""
+
+    def update(self, rows: np.ndarray) -> None:
+        super().update(rows[:: 1 + rows.size // _PIXELS_PER_UPDATE])
+
+    def _pooled(self, variance: np.ndarray) -> np.ndarray:
+        # A small sprite on a still background would otherwise reach far past the clip.
+        return np.array([max(variance.mean(), variance.max() / 16)])
+
 
 class RewardScaler(Stateful):
-    """Divides rewards by the running spread of the discounted return (Engstrom et al., 2020)."""
+    """`scale` is one over the running spread of the discounted return (Engstrom et al., 2020)."""
 
     def __init__(self, num_envs: int, gamma: float) -> None:
         super().__init__()
@@ -53,12 +68,15 @@ class RewardScaler(Stateful):
         self.sum = self.sum_of_squares = 0.0
         self.scale = 1.0
 
-    def forward(self, rewards: np.ndarray, ended: np.ndarray) -> np.ndarray:
-        """Update the scale with a [time, env] rollout, and apply it."""
+    def update(self, rewards: np.ndarray, ended: np.ndarray) -> None:
+        """With a rollout, as [time, env]."""
         returns, carried = rewards.astype(np.float64), ~ended * self._gamma
         for t in range(len(returns)):
             returns[t] += self.returns
             self.returns = returns[t] * carried[t]
+        self.measure(returns)
+
+    def measure(self, returns: np.ndarray) -> None:
         self.count += returns.size
         self.sum += float(returns.sum())
         self.sum_of_squares += float(np.vdot(returns, returns))
@@ -66,4 +84,35 @@ class RewardScaler(Stateful):
         # Returns that barely differ are scaled by their size instead.
         variance = max(mean_square - mean**2, 0.01 * mean_square)
         self.scale = variance**-0.5 if variance > 1e-12 else 1.0
-        return rewards * self.scale
+
+
+class ReplayScaler(RewardScaler):
+    """Gives discounted returns a typical size of `size`, and none so far over five times that.
+
+    The limit is for rare rewards (Lee et al., 2025). Until one has been counted, `factor` is 0.
+    """
+
+    factor: Tensor
+    bounds: Tensor
+    """The least and the most that a state can be worth, going by the rewards so far."""
+
+    def __init__(self, num_envs: int, gamma: float, size: float) -> None:
+        super().__init__(num_envs, gamma)
+        self._size, self.largest = size, 0.0
+        self.register_buffer("factor", torch.zeros(()))
+        self.register_buffer("bounds", torch.zeros(2))
+        self.lowest = self.highest = 0.0
+
+    def update(self, rewards: np.ndarray, ended: np.ndarray) -> None:
+        super().update(rewards, ended)
+        self.lowest = min(self.lowest, float(rewards.min()))
+        self.highest = max(self.highest, float(rewards.max()))
+        for_ever = self.scale / max(1 - self._gamma, 1e-9)
+        self.bounds[0], self.bounds[1] = self.lowest * for_ever, self.highest * for_ever
+
+    def measure(self, returns: np.ndarray) -> None:
+        super().measure(returns)
+        self.largest = max(self.largest, float(np.abs(returns).max()))
+        if typical := max((self.sum_of_squares / self.count) ** 0.5, self.largest / 5):
+            self.scale = self._size / typical
+            self.factor.fill_(self.scale)

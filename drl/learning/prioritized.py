@@ -10,20 +10,22 @@ from drl.learning.transition import Transition
 
 
 class PrioritizedReplay(Replay):
-    def __init__(self, *arguments: Any, alpha: float) -> None:
-        super().__init__(*arguments)
+    def __init__(self, *arguments: Any, alpha: float, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         self._alpha = alpha
         self.priorities = SumTree(self.buffer.capacity)
         self.highest = 1.0
 
-    def add(self, transition: Transition) -> None:
+    def _store(self, transition: Transition) -> None:
         buffer = self.buffer
-        time, width = buffer.added, buffer.num_envs
+        time, width, oldest = buffer.added, buffer.num_envs, buffer.oldest
         buffer.add(transition)
+        for early in range(max(oldest, buffer.added - buffer.length), buffer.oldest):
+            self.priorities.fill(early % buffer.length * width, width, 0.0)  # Its frames are gone.
         if self._span > 1:
             self.priorities.fill(time % buffer.length * width, width, 0.0)
         # A transition can be drawn once its window is complete, and is then likely to be.
-        if (ready := time - self._span + 1) >= 0:
+        if (ready := time - self._span + 1) >= buffer.oldest:
             self.priorities.fill(ready % buffer.length * width, width, self.highest)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:

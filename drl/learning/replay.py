@@ -8,11 +8,17 @@ from torch import Tensor
 
 from drl.errors import ConfigError
 from drl.learning.buffer import Buffer
+from drl.learning.frames import FrameBuffer
+from drl.learning.hindsight import Hindsight
+from drl.learning.networks import LayeredPolicy
+from drl.learning.normalization import ReplayScaler
 from drl.learning.returns import n_step_return
 from drl.learning.sequences import replayed
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
+
+_STEPS_PER_STATISTICS = 256
 
 
 class Experience(NamedTuple):
@@ -42,6 +48,7 @@ class Replay(Stateful):
         n_step: int,
         length: int = 1,
         burn_in: int = 0,
+        hindsight: Hindsight | None = None,
     ) -> None:
         super().__init__()
         self._n_step, self._length, self._burn_in = n_step, length, burn_in
@@ -51,20 +58,57 @@ class Replay(Stateful):
                 f"agent.buffer_size={size} should be at least {self._span * num_envs}, since each"
                 f" of {num_envs} envs needs {self._span} consecutive steps in it."
             )
-        self.buffer = Buffer(observations, actions, num_envs, size, f"agent.buffer_size={size}")
+        setting, kind = f"agent.buffer_size={size}", Buffer
+        if hindsight:
+            size *= hindsight.copies
+        elif observations.stack:
+            kind = FrameBuffer
+        elif any(part.kind == "image" and part.in_bytes for part in observations.parts):
+            setting += " (less with env.images.stacked=true, if each image is a stack of frames)"
+        self.buffer, self.hindsight = (
+            kind(observations, actions, num_envs, size, setting),
+            hindsight,
+        )
+        self._just_added = 0
         self._lookahead = torch.arange(self._span)[:, None] * num_envs
+        self.scaler: ReplayScaler | None = None
 
     def __len__(self) -> int:
         buffer = self.buffer
-        return max(0, min(buffer.added, buffer.length) - self._span + 1) * buffer.num_envs
+        return max(0, buffer.added - buffer.oldest - self._span + 1) * buffer.num_envs
 
     def add(self, transition: Transition) -> None:
+        if not self.hindsight:
+            return self._store(transition)
+        before = self.buffer.added
+        for episode in self.hindsight(transition):
+            for step in zip(*(field[:, None] for field in episode), strict=True):
+                self._store(Transition(*step))
+        self._just_added = self.buffer.added - before
+
+    def _store(self, transition: Transition) -> None:
         self.buffer.add(transition)
+
+    def update_statistics(self, policy: LayeredPolicy) -> None:
+        """Call after each `add`. Doing so in bulk costs a fraction of doing it at each step."""
+        buffer = self.buffer
+        count = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
+        if self.hindsight:
+            count = min(buffer.length, self._just_added)
+        if not count or (buffer.added % count and not self.hindsight):
+            return
+        times = np.arange(max(buffer.oldest, buffer.added - count), buffer.added) % buffer.length
+        if policy.encoder.normalizers():
+            policy.encoder.update_statistics(buffer.observations_at(times))
+        if self.scaler:
+            _, _, reward, _, terminated, truncated = buffer.arrays
+            self.scaler.update(reward[times], terminated[times] | truncated[times])
+            policy.reward_scale = self.scaler.scale
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         buffer = self.buffer
         buffer.upload()
-        oldest = max(0, buffer.added - buffer.length) * buffer.num_envs
+        oldest = buffer.oldest * buffer.num_envs
         # Scaling floats takes a fifth of the time of `rng.integers`.
         ages = (rng.random(count) * len(self)).astype(np.int64)
         return (ages + oldest) % buffer.capacity if oldest else ages
@@ -82,4 +126,18 @@ class Replay(Stateful):
         now: Any = stored.observation[window[0]]
         if self._remembers:
             now, successor = replayed(stored, span, self._burn_in, now, successor, last)
+        reward = reward * self.scaler.factor if self.scaler else reward
         return Experience(now, stored.action[window[0]], reward, discount, successor)
+
+    def observations(self, indices: Tensor) -> Tensor:
+        return self.buffer.tensors.observation[indices]
+
+    def possible(self, values: Tensor) -> Tensor:
+        """Held to what the rewards could add up to, so that values cannot run away."""
+        return values.clamp(*self.scaler.bounds) if self.scaler else values
+
+    def unscaled(self, values: Tensor) -> Tensor:
+        """In the units of the env's rewards."""
+        if not self.scaler:
+            return values
+        return torch.where(self.scaler.factor > 0, values / self.scaler.factor, 0.0)

@@ -35,6 +35,7 @@ class Rollout(Buffer):
         size, spaces = config.rollout_steps, (policy.observations, policy.actions)
         super().__init__(*spaces, num_envs, size, f"agent.rollout_steps={size}")
         self.config, self.reward_scaler = config, RewardScaler(num_envs, config.gamma)
+        self._begin_statistics = policy.encoder.begin_statistics
         # A small rollout and the successors that `values` adds to it then fit in one chunk.
         self._chunk = chunk_size(policy.observations, min(1024, 2 * self.capacity))
         self._estimates = np.zeros((3, self.capacity), np.float32)
@@ -52,9 +53,11 @@ class Rollout(Buffer):
         return self.added == self.length
 
     def estimate(self, value: OnRows, log_prob: OnRows | None = None) -> None:
-        config, steps, rewards = self.config, self.arrays, self.arrays.reward
+        config, steps = self.config, self.arrays
+        self._begin_statistics(steps.observation)
         if config.normalize_rewards:
-            rewards = self.reward_scaler(rewards, steps.terminated | steps.truncated)
+            self.reward_scaler.update(steps.reward, steps.terminated | steps.truncated)
+        rewards = steps.reward * self.reward_scaler.scale
         values, next_values = self.values(value, steps)
         ends = steps.terminated, steps.truncated
         advantages = generalized_advantages(

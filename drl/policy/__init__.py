@@ -90,7 +90,8 @@ class Policy:
         """One for each action, minus infinity if it is illegal. Memory does not move on."""
         if not isinstance(self.network, QNetwork | QTable):
             raise RunError("Only the policies of DQN and of tabular agents hold Q-values.")
-        return self._look(lambda network, rows: network(rows), observation, mask)
+        scale = getattr(self.network, "reward_scale", 1.0)
+        return self._look(lambda network, rows: network(rows) / scale, observation, mask)
 
     def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
         """Of each discrete action, laid out as a flat mask is. Memory does not move on."""

@@ -10,7 +10,7 @@ from torch import nn
 from drl.classes import is_loaded, name_of, split
 from drl.config import ImageSettings
 from drl.errors import RunError
-from drl.learning.actors import Actor, SquashedActor
+from drl.learning.actors import Actor, DeterministicActor, SquashedActor
 from drl.learning.networks import PolicyNetwork, QNetwork
 from drl.learning.recurrent import state_size
 from drl.learning.tables import OptionTable, QTable
@@ -23,6 +23,7 @@ _NETWORKS: dict[str, type[PolicyNetwork]] = {
     "q_network": QNetwork,
     "actor": Actor,
     "squashed_actor": SquashedActor,
+    "deterministic_actor": DeterministicActor,
     "q_table": QTable,
     "option_table": OptionTable,
 }

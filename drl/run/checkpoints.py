@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drl.errors import RunError
-from drl.run import folder, tensor_files
+from drl.run import folder, piece_files, tensor_files
 from drl.run.files import reporting_write_errors
 from drl.run.logs import last_episode_step
 
@@ -30,6 +30,7 @@ def save_checkpoint(run: Path, step: int, state: dict[str, Any], keep: int) -> N
         leftovers = (run / "checkpoints").glob(".*.partial")
         for path in [*list_checkpoints(run)[:-keep], *leftovers]:
             path.unlink()
+        piece_files.delete_unused(run / "checkpoints")
 
 
 def load_newest(run: Path, notify: Callable[[str], None]) -> dict[str, Any] | None:
@@ -85,6 +86,8 @@ def _claim_if_linked(run: Path) -> None:
         own.mkdir(exist_ok=True)
         for path in list_checkpoints(run)[-1:]:
             shutil.copyfile(path, own / path.name)
+        if (link / piece_files.FOLDER).is_dir():
+            shutil.copytree(link / piece_files.FOLDER, own / piece_files.FOLDER, dirs_exist_ok=True)
         link.unlink()
         own.rename(link)
     elif link.is_symlink():

@@ -18,6 +18,8 @@ from drl.errors import ConfigError, RunError
 from drl.run.files import atomic_write, reporting_write_errors, stamped, unstamped
 from drl.run.old_configs import migrated_config
 
+_OF_THE_LAUNCH = ("run_dir", "resume", "imports", "for_images")
+
 
 def is_run(folder: Path) -> bool:
     """A project may have a config.yaml and checkpoints/ too, but not stamped and ours alone."""
@@ -94,9 +96,7 @@ def locked(run: Path) -> Iterator[None]:
 
 def config_text(config: dict[str, Any], stamp: bool = True) -> str:
     # Where a run lies and how it was launched are left out, so that its folder can move.
-    kept = {
-        key: value for key, value in config.items() if key not in ("run_dir", "resume", "imports")
-    }
+    kept = {key: value for key, value in config.items() if key not in _OF_THE_LAUNCH}
     try:
         return yaml.safe_dump(stamped(kept) if stamp else kept, sort_keys=False, allow_unicode=True)
     except yaml.representer.RepresenterError as error:

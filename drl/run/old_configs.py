@@ -1,5 +1,6 @@
 """A run keeps doing what its version did, also where that has since become a setting."""
 
+from collections.abc import Collection
 from typing import Any
 
 from drl.settings import flatten, overlay
@@ -7,7 +8,7 @@ from drl.settings import flatten, overlay
 IMAGES_BEFORE_FORMAT_3 = {"channels": "shorter", "scale": "dtype"}
 _BEFORE_FORMAT = {
     3: {"env.own_return": "as_made", **flatten(IMAGES_BEFORE_FORMAT_3, "env.images.")},
-    4: {"env.masks": False},
+    4: {"env.masks": False, "env.images.stacked": False},
 }
 
 
@@ -19,18 +20,12 @@ def migrated_config(config: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def as_first_asked(
-    wanted: dict[str, Any], saved: dict[str, Any], typed: Any = ()
+    wanted: dict[str, Any], saved: dict[str, Any], typed: Collection[str]
 ) -> dict[str, Any]:
-    """What a repeated command stands for: `wanted`, without the defaults that came after the run.
-
-    `typed` are keys that the command itself sets.
-    """
-    stored = flatten(saved)
-    kept: dict[str, Any] = {}
-    if _BEFORE_FORMAT[4].items() <= stored.items() and wanted["env"]["masks"] == "auto":
-        kept |= _BEFORE_FORMAT[4]
-    if _BEFORE_FORMAT[3].items() <= stored.items():
-        kept |= {**_BEFORE_FORMAT[3], "average_steps": stored.get("average_steps", 0)}
-        kept |= {"env.eval_max_steps": stored["env.eval_max_steps"]}
-        kept |= {"agent.lag": stored.get("agent.lag", False)} if "lag" in wanted["agent"] else {}
-    return overlay(wanted, {key: value for key, value in kept.items() if key not in typed})
+    """What a repeated command stands for. An earlier version had other defaults, so for one of its
+    runs only the keys that are `typed` count."""
+    if not _BEFORE_FORMAT[4].items() <= flatten(saved).items():
+        return wanted
+    keys = {*typed, "agent.name", "env.name", "run_dir"} - {"agent", "env"}
+    starts = tuple(f"{key}." for key in keys)
+    return overlay(saved, {k: x for k, x in flatten(wanted).items() if f"{k}.".startswith(starts)})

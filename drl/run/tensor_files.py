@@ -6,6 +6,7 @@ them, ignore the checksum at the end.
 
 import pickle
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,10 +14,12 @@ import numpy as np
 import torch
 
 from drl.errors import RunError
+from drl.pieces import Piece
+from drl.run import piece_files
 from drl.run.files import atomic_write, stamped, unstamped
 from drl.run.migrations import migrated
 
-_ARRAY, _SCALAR = "numpy.ndarray", "numpy.generic"
+_ARRAY, _SCALAR, _PIECE = "numpy.ndarray", "numpy.generic", "drl.piece"
 _BYTES_AT_ONCE = 2**22
 
 
@@ -25,7 +28,15 @@ class Damaged(RunError):
 
 
 def save(content: dict[str, Any], path: Path) -> None:
-    plain = to_plain(stamped(content))
+    names: list[str] = []
+
+    def store(piece: Piece) -> str:
+        names.append(piece_files.store(piece, path))
+        return names[-1]
+
+    plain = to_plain(stamped(content), store)
+    if names:
+        piece_files.write_list(names, path)
     with atomic_write(path) as file:
         writer = _ChecksumWriter(file)
         torch.save(plain, writer)  # type: ignore[arg-type]
@@ -49,7 +60,7 @@ def load(path: Path) -> dict[str, Any]:
         if isinstance(error, MemoryError) or "allocate" in str(error):
             raise RunError(f"There is not enough free memory to open {path}.") from None
         raise RunError(f"{path} holds more than plain data, so it is not opened.") from None
-    return migrated(_from_plain(unstamped(content, path)), content["format_version"])
+    return migrated(_from_plain(unstamped(content, path), path), content["format_version"])
 
 
 def _is_whole(file: BinaryIO, size: int) -> bool:
@@ -59,16 +70,18 @@ def _is_whole(file: BinaryIO, size: int) -> bool:
     return size > 4 and file.read() == checksum.to_bytes(4)
 
 
-def to_plain(value: Any) -> Any:
+def to_plain(value: Any, store: Callable[[Piece], str] | None = None) -> Any:
+    if isinstance(value, Piece) and store:
+        return {_PIECE: store(value)}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
         tensor = torch.from_numpy(np.require(np.asarray(value), requirements=["C", "W"]))
         return {_ARRAY if isinstance(value, np.ndarray) else _SCALAR: tensor}
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()
     if isinstance(value, dict):
-        return {_plain_key(key): to_plain(entry) for key, entry in value.items()}
+        return {_plain_key(key): to_plain(entry, store) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(to_plain, value))
+        return (list if isinstance(value, list) else tuple)(to_plain(x, store) for x in value)
     if value is None or type(value) in (bool, int, float, complex, str, bytes):
         return value
     raise RunError(
@@ -83,13 +96,19 @@ def _plain_key(key: Any) -> Any:
     return to_plain(key.item() if isinstance(key, np.generic) else key)
 
 
-def _from_plain(value: Any) -> Any:
+def _from_plain(value: Any, path: Path) -> Any:
     if isinstance(value, dict):
+        if _PIECE in value:
+            if piece := piece_files.find(str(value[_PIECE]), path):
+                return piece
+            raise Damaged(
+                f"{path} needs a file in {piece_files.FOLDER}/ that is missing or damaged."
+            )
         if _ARRAY in value or _SCALAR in value:
             return value[_ARRAY].numpy() if _ARRAY in value else value[_SCALAR].numpy()[()]
-        return {key: _from_plain(entry) for key, entry in value.items()}
+        return {key: _from_plain(entry, path) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(map(_from_plain, value))
+        return type(value)(_from_plain(entry, path) for entry in value)
     return value
 
 

@@ -69,6 +69,10 @@ class ObservationCodec:
         self.width = (4 * self.float_count + octets if octets else self.float_count) + mask_size
         self.memory_columns = slice(floats, self.float_count)
         """Among the row's floats."""
+        pictures = [part for part in self.parts if part.kind == "image" and part.in_bytes]
+        stacks = [p for p in pictures if self.images.stacked is True and len(p.shape) > 2]
+        self.stack = max(stacks, key=lambda part: math.prod(part.shape), default=None)
+        """The part whose frames a replay stores once."""
 
     def extended(self, mask_size: int, memory_size: int) -> Self:
         return type(self)(self.space, self.images, mask_size, memory_size)

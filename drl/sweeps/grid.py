@@ -74,7 +74,7 @@ def run_points(
     jobs = []
     for label, (values, given) in composed.items():
         home = root.absolute() / _folder_name(label)
-        job = Job(label, values, home, Path.cwd(), given.factory, given.classes)
+        job = Job(label, values, [*given.settings], home, Path.cwd(), given.factory, given.classes)
         if summary := _finished(job):
             outcomes[label] = Outcome(label, job.dir, summary)
         else:
@@ -113,7 +113,7 @@ def _finished(job: Job) -> dict[str, Any] | None:
 
     try:
         with project_on_path():
-            wanted = repeated(job.settings, job.dir)
+            wanted = repeated(job.settings, job.dir, job.typed)
             same = resolve(wanted) == resolve(folder.read_config(job.dir))
         return folder.read_summary(job.dir) if same else None
     except DrlError:

@@ -25,6 +25,8 @@ class Job:
     label: str
     settings: dict[str, Any]
     """Composed in advance, so that a worker needs no config files."""
+    typed: list[str]
+    """The keys that the command set itself."""
     dir: Path
     project: Path
     """The working directory, from which users' modules are imported."""
@@ -76,7 +78,7 @@ def _train(job: Job) -> dict[str, Any]:
     while True:
         try:
             settings = {**job.settings, "run_dir": str(job.dir)}
-            return train_composed(settings, job.factory, resume=folder.is_run(job.dir)).summary
+            return train_composed(settings, job.typed, job.factory, folder.is_run(job.dir)).summary
         except Interrupted as stop:
             handler = signal.getsignal(stop.signal_number)
             if _abandoned.is_set() or not getattr(handler, "__module__", "").startswith(

@@ -105,9 +105,13 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Assembl
         torch.set_num_threads(config.threads)
         seed = derive_seed(config.seed, "agent")
         stack.enter_context(randomness.seeded(seed))
-        envs = _make_envs(config, maker, agent_class, settings)
+        found = inspect(maker, settings.gamma)
+        if config.for_images and any(part.kind == "image" for part in found.observations.parts):
+            config = resolve(config.with_image_defaults())
+            settings = agent_class.Settings.parse(config.agent, "agent.")
+        envs = _make_envs(config, maker, found, agent_class, settings)
         stack.callback(envs.release)
-        config = config.model_copy(update={"num_envs": envs.count})
+        config = config.model_copy(update={"num_envs": envs.count, "for_images": {}})
         if config.video_every:
             frame_rate(Task(maker), "rgb_array")
         if encoder := getattr(settings, "encoder", None):
@@ -116,9 +120,8 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Assembl
         stack.callback(engine.close)
         if gpus:
             torch.cuda.manual_seed(seed)
-        setup = Setup(
-            envs.observation_codec, envs.action_codec, envs.count, engine, seed, envs.memory
-        )
+        codecs = envs.observation_codec, envs.action_codec
+        setup = Setup(*codecs, envs.count, engine, seed, envs.memory, envs.method)
         with torch.device(device):
             agent = agent_class(settings, setup)
         require_sound(agent)
@@ -128,9 +131,12 @@ def assembled(config: RunConfig, factory: EnvFactory | None) -> Iterator[Assembl
 
 
 def _make_envs(
-    config: RunConfig, maker: EnvMaker, agent_class: type[Agent], settings: AgentSettings
+    config: RunConfig,
+    maker: EnvMaker,
+    found: Findings,
+    agent_class: type[Agent],
+    settings: AgentSettings,
 ) -> Envs:
-    found = inspect(maker, settings.gamma)
     _require_fit(agent_class, settings.name, found)
     _require_enough_instances(config, maker)
     obeys = found.wants_masks and agent_class.honours_masks

@@ -144,7 +144,9 @@ def _announce(parts: Assembly, run: Path) -> None:
     for part in parts.envs.observation_codec.parts:
         if part.kind == "image" and not parts.config.agent.get("encoder"):
             order = "last" if part.channels_last else "first"
-            reading = f"with channels {order}, divided by {part.divisor:g}"
+            is_standardised = parts.config.agent.get("normalize_images")
+            scale = "standardised" if is_standardised else f"divided by {part.divisor:g}"
+            reading = f"with channels {order}, {scale}"
             notify(f"Reading images of {part.shape} {reading}. env.images sets this.")
 
 
@@ -158,7 +160,7 @@ def _with_lag_of_format_2(run: Path, config: RunConfig) -> RunConfig:
 
 
 def _label(config: RunConfig) -> str:
-    env = config.env.id if config.env.name == "gym" else config.env.name
+    env = config.env.id if config.env.name in ("gym", config.env.suite) else config.env.name
     return f"{config.agent['name']}_{env}_seed{config.seed}"
 
 

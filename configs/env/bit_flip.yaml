@@ -1,0 +1,1 @@
+id: drl/BitFlip-v0

@@ -1,0 +1,3 @@
+# Any game: env=minatar env.id=MinAtar/Asterix-v1
+id: MinAtar/Breakout-v1
+suite: minatar

@@ -1,0 +1,4 @@
+defaults:
+  - atari
+  - _self_
+id: ALE/Pong-v5
