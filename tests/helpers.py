@@ -15,12 +15,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import drl
 from drl.compose import compose
 from drl.loop import interact
+from drl.pieces import Piece
 from drl.run import tensor_files
 from drl.run.checkpoints import list_checkpoints
 from drl.training.assembly import assembled, resolve
 
 ROOT = Path(__file__).parents[1]
-NEURAL = ["dqn", "reinforce", "actor_critic", "ppo", "sac"]
+NEURAL = ["dqn", "reinforce", "actor_critic", "ppo", "sac", "td3"]
+CONTINUOUS = ["sac", "td3"]
 TABULAR = ["q_learning", "sarsa", "expected_sarsa", "dyna_q", "options"]
 
 INTERVALS = {"checkpoint_every": 37, "eval_every": 170, "log_every": 20}
@@ -29,6 +31,7 @@ _REPLAY = {"hidden": [16], "batch_size": 16, "buffer_size": 150, "learning_start
 SMALL = {
     "dqn": {**_REPLAY, "train_every": 4, "epsilon_duration": 400, "epsilon_hold": 3},
     "sac": {**_REPLAY, "train_every": 8},
+    "td3": {**_REPLAY, "train_every": 8},
     "reinforce": {"hidden": [16], "batch_episodes": 3},
     "actor_critic": {"hidden": [16], "rollout_steps": 24},
     "ppo": {"hidden": [16], "rollout_steps": 66, "batch_size": 32, "epochs": 2},
@@ -42,7 +45,7 @@ def settings(agent, env="Walk-v0", tuning=None, kwargs=None, **rest):
     values |= {"num_envs": 3, "total_steps": 600, "log_every": 100, "eval_every": 0}
     values |= {"eval_episodes": 2, "final_eval_episodes": 2}
     if env and "-v" in env:
-        continuous = {"continuous": True} if agent == "sac" and env != "Match-v0" else {}
+        continuous = {"continuous": True} if agent in CONTINUOUS and env != "Match-v0" else {}
         values |= {"env": "gym", "env.id": f"toy_envs:{env}"}
         kwargs = continuous | (kwargs or {})
     elif env:
@@ -113,6 +116,8 @@ def assert_identical(a, b, where="state"):
             assert_identical(left, right, where)
     elif isinstance(a, np.ndarray | torch.Tensor):
         assert np.asarray(a).tobytes() == np.asarray(b).tobytes(), where
+    elif isinstance(a, Piece):
+        assert a.path.name == b.path.name, where
     else:
         assert a == b, where
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from helpers import NEURAL, assert_same_run, last_state, live, train
+from helpers import CONTINUOUS, NEURAL, assert_same_run, last_state, live, train
 
 import drl
 from drl.engine import Engine, kernel, overlap
@@ -71,7 +71,8 @@ SHIPPED = {
     "reinforce": ("lunarlander", 1600),
     "actor_critic": ("lunarlander", 192),
     "ppo": ("lunarlander", 4096),
-    "sac": ("pendulum", 1008),
+    "sac": ("pendulum", 4008),
+    "td3": ("pendulum", 4008),
 }
 
 
@@ -97,7 +98,7 @@ def test_every_agent_learns_the_same_compiled_and_plain_at_its_shipped_sizes(age
 
 @pytest.mark.parametrize("agent", NEURAL)
 def test_every_agent_learns_the_same_compiled_and_plain_from_images(agent):
-    kwargs = {"cue": "nested", "answer": "box" if agent == "sac" else "discrete"}
+    kwargs = {"cue": "nested", "answer": "box" if agent in CONTINUOUS else "discrete"}
     tuning = {"batch_episodes": 24} if agent == "reinforce" else {}
     options = {"kwargs": kwargs, "total_steps": 72, "tuning": tuning}
     assert_learns_the_same(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import NEURAL, TABULAR, curves, last_state, live, train
+from helpers import CONTINUOUS, NEURAL, TABULAR, curves, last_state, live, train
 from toy_envs import UNIT, AnySpaces
 
 import drl
@@ -28,6 +28,7 @@ def test_a_time_limit_is_not_the_end_of_value(agent):
     tuning = {
         "dqn": {**fast, "tau": 0.2, "train_every": 12},
         "sac": {**fast, "tau": 0.5, "alpha": 1e-9, "target_entropy": -1e3, "train_every": 16},
+        "td3": {**fast, "tau": 0.5, "train_every": 8},
         "reinforce": {**fast, "critic_lr": 0.05},
         "actor_critic": {**fast, "normalize_rewards": False},
         "ppo": fast,
@@ -37,9 +38,9 @@ def test_a_time_limit_is_not_the_end_of_value(agent):
         if agent in TABULAR:
             value = learner.policy.array()
         elif agent == "dqn":
-            value = learner.policy(STATE)
-        elif agent == "sac":
-            value = learner.critics(STATE, learner.policy.greedy(STATE))
+            value = learner.replay.unscaled(learner.policy(STATE))
+        elif agent in CONTINUOUS:
+            value = learner.replay.unscaled(learner.critics(STATE, learner.policy.greedy(STATE)))
         else:
             value = learner.critic(STATE) / learner.policy.reward_scale
     assert value.max().item() == pytest.approx(10, abs=0.3)
@@ -47,12 +48,13 @@ def test_a_time_limit_is_not_the_end_of_value(agent):
 
 @pytest.mark.parametrize("agent", NEURAL)
 def test_nothing_stored_mixes_episodes_though_the_env_reuses_its_array(agent):
-    never = {"reinforce": {"batch_episodes": 999}, "dqn": {}, "sac": {"n_step": 3}}
+    never = {"reinforce": {"batch_episodes": 999}, "dqn": {}, "sac": {"n_step": 3}, "td3": {}}
     with live(agent, "Counter-v0", 147, tuning=never.get(agent, {"rollout_steps": 150})) as parts:
         learner = parts.agent
-        if agent in ("dqn", "sac"):
+        if agent in ("dqn", *CONTINUOUS):
             batch = learner.replay.experience(torch.arange(len(learner.replay)), 1.0)
-            before, after, rewards = (x.numpy() for x in (batch[0], batch[4], batch.reward))
+            before, after = batch.observation.numpy(), batch.next_observation.numpy()
+            rewards = learner.replay.unscaled(batch.reward).numpy()
         else:
             steps = (
                 learner.episodes.take_finished() if agent == "reinforce" else learner.rollout.arrays
@@ -106,7 +108,7 @@ ACTIONS = [
 
 @pytest.mark.parametrize("agent", NEURAL + TABULAR)
 def test_each_pair_of_spaces_trains_or_is_refused_naming_agents_that_fit(agent, tmp_path):
-    taken = {"dqn": [0], "sac": [3]}.get(agent, [0] if agent in TABULAR else range(5))
+    taken = {"dqn": [0], "sac": [3], "td3": [3]}.get(agent, [0] if agent in TABULAR else range(5))
     for i, observations in enumerate(OBSERVATIONS):
         for j, actions in enumerate(ACTIONS):
             factory, run_dir = (
@@ -129,7 +131,7 @@ def test_lopsided_bounds_are_kept_and_reached_from_the_start(agent):
         agent,
         lambda: AnySpaces(UNIT, box, seen),
         300,
-        tuning={"learning_starts": 300} if agent == "sac" else {},
+        tuning={"learning_starts": 300} if agent in CONTINUOUS else {},
     ):
         shares = (np.array(seen) - box.low) / (box.high - box.low)
     assert (shares.min(0) < 0.03).all() and (shares.max(0) > 0.97).all()
@@ -156,7 +158,9 @@ def test_intervals_count_steps_whatever_the_number_of_envs(agent):
     def schedule(num_envs):
         tuning = {"rollout_steps": 70} if agent in ("ppo", "actor_critic") else {}
         tuning |= {"batch_episodes": 14} if agent == "reinforce" else {}
-        tuning |= {"lag": False} if agent in ("dqn", "sac") else {}  # It defers the last updates.
+        tuning |= (
+            {"lag": False} if agent in ("dqn", *CONTINUOUS) else {}
+        )  # It defers the last updates.
         intervals = {"eval_every": 140, "checkpoint_every": 210, "keep_checkpoints": 9}
         run = train(
             agent, "Constant-v0", tuning=tuning, num_envs=num_envs, total_steps=420, **intervals
@@ -211,3 +215,15 @@ def test_the_saved_policy_is_the_best_and_alone_reproduces_its_score(tmp_path):
     assert total / 2 == run.summary["eval_return_mean"]
     with pytest.raises(ValueError, match="shape"):
         policy(0.0)
+
+
+def test_quantiles_are_those_of_the_return():
+    def lottery():
+        env, rng = gym.make("toy_envs:Constant-v0"), np.random.default_rng(0)
+        return gym.wrappers.TransformReward(env, lambda _: rng.uniform(0, 8))
+
+    tuning = {"quantiles": 4, "gamma": 0, "n_step": 1, "buffer_size": 6000, "batch_size": 64}
+    tuning |= {"lr": 0.03, "lr_decay_steps": 6000, "advantage_learning": 0}
+    with live("dqn", lottery, 6000, tuning=tuning, compile=True) as parts:
+        found = parts.agent.replay.unscaled(parts.agent.policy.quantiles(STATE))
+    assert found[0].mean(1).tolist() == pytest.approx([1, 3, 5, 7], abs=0.3)

@@ -16,15 +16,21 @@ from drl.learning.losses import difference
 from drl.learning.replay import Experience
 from drl.learning.rollout import Steps
 from drl.learning.transition import Transition
+from drl.loop import interact
 from drl.spaces import ActionCodec, ObservationCodec
 
 STATES = tensor([[0.0], [1.0]])
+TEXTBOOK = {
+    "dqn": {"return_scale": None, "double": False, "advantage_learning": 0},
+    "sac": {"pessimism": 1, "entropy_per_entry": -1},
+}
 
 
 def linear(name, actions=None, **tuning):
     """An agent over two states whose networks are tables: column s of a layer is state s."""
     both = spaces.Discrete(2), actions or spaces.Discrete(2)
-    return live(name, lambda: AnySpaces(*both), tuning={"hidden": [], **tuning})
+    tuning = {"hidden": [], **TEXTBOOK.get(name, {}), **tuning}
+    return live(name, lambda: AnySpaces(*both), tuning=tuning)
 
 
 def set_table(network, rows):
@@ -136,13 +142,8 @@ def test_sac_losses():
     with linear("sac", UNIT, alpha=0.5) as parts:
         agent = parts.agent
         set_table(agent.policy, [[0.0, 0], [0, 0]])  # With no noise, action 0 of a standard normal.
-        with torch.no_grad():  # For each twin, the weights of the two states and of the action.
-            for twins, weights in (
-                (agent.critics, [[1.0, 0, 0], [3, 0, 0]]),
-                (agent.targets.network, [[0.0, 6, 0], [0, 4, 0]]),
-            ):
-                twins.layers[0].weight.copy_(tensor(weights)[:, None])
-                twins.layers[0].bias.zero_()
+        set_critics(agent.critics, [[1.0, 0, 0], [3, 0, 0]])
+        set_critics(agent.targets.network, [[0.0, 6, 0], [0, 4, 0]])
         zero, log_density = torch.zeros(1, 1), -0.5 * math.log(2 * math.pi)
         batch = Experience(STATES[:1], zero, tensor([1.0]), tensor([0.5]), STATES[1:])
         target = 1 + 0.5 * (4 - 0.5 * log_density)
@@ -151,6 +152,53 @@ def test_sac_losses():
         actor = agent.actor_loss(STATES[:1], zero)
         assert actor["loss/actor"].item() == pytest.approx(0.5 * log_density - 1)
         assert actor["loss/alpha"].item() == pytest.approx(math.log(0.5) * (1 - log_density))
+
+
+def set_critics(critics, weights):
+    """For each critic, the weights of the two states and of the action."""
+    with torch.no_grad():
+        critics.layers[0].weight.copy_(tensor(weights)[:, None])
+        critics.layers[0].bias.zero_()
+
+
+@pytest.mark.parametrize(("pessimism", "next_q"), [(1, 5), (0.5, 6)])
+def test_td3_losses(pessimism, next_q):
+    with linear("td3", UNIT, pessimism=pessimism) as parts:
+        agent = parts.agent
+        set_table(agent.policy, [[math.atanh(0.25)], [0]])
+        set_table(agent.target_policy.network, [[0.0], [0]])
+        set_critics(agent.critics, [[1.0, 0, 8], [3, 0, 0]])
+        set_critics(agent.targets.network, [[0.0, 6, 6], [0, 4, 2]])
+        # Noise of 0.2 * 9 is clipped to an action of 0.5, which the targets value at 9 and 5.
+        batch = Experience(STATES[:1], tensor([[0.0]]), tensor([1.0]), tensor([0.5]), STATES[1:])
+        critic, target = agent.critic_loss(batch, tensor([[9.0]]))["loss/critic"], 1 + 0.5 * next_q
+        assert critic.item() == pytest.approx(((1 - target) ** 2 + (3 - target) ** 2) / 2)
+        assert agent.actor_loss(STATES[:1])["loss/actor"].item() == pytest.approx(-(1 + 8 * 0.25))
+
+
+def test_td3_moves_its_actor_and_targets_at_every_other_update_and_ddpg_at_each():
+    for name, moves in (("td3", [False, True] * 2), ("ddpg", [True] * 4)):
+        tuning = {"learning_starts": 50, "train_every": 1, "lag": False}
+        with live(name, "pendulum", 50, num_envs=1, tuning=tuning) as parts:
+            agent, loop, seen = parts.agent, interact(parts.agent, parts.envs), []
+            for _ in moves:
+                before = [x.sum().item() for x in agent.target_policy.parameters()]
+                next(loop)
+                seen.append(before != [x.sum().item() for x in agent.target_policy.parameters()])
+        assert seen == moves and len(agent.critics.encoders) == (2 if name == "td3" else 1)
+
+
+def test_quantile_loss():
+    with linear("dqn", dueling=False, quantiles=2) as parts:
+        # Each row holds the two quantiles of action 0, then those of action 1.
+        set_table(parts.agent.policy, [[0.0, 0, 2, 5.5], [0, 0, 0, 0]])
+        set_table(parts.agent.target.network, [[0.0, 0, 0, 0], [6, 10, 0, 14]])
+        assert parts.agent.policy(STATES[:1]).tolist() == [[0, 3.75]]
+        batch = Experience(STATES[:1], tensor([1]), tensor([1.0]), tensor([0.5]), STATES[1:])
+        # Action 0 has the higher mean next, so the targets are 4 and 6. The quantile at 1/4 is 2
+        # and 4 below them. The one at 3/4 is 1.5 above the first and 0.5 below the second.
+        expected = (1.5 + 3.5) / 4 / 2 + (1 / 4 + 0.125 * 3 / 4) / 2
+        assert parts.agent.loss(batch, tensor([1.0]))["loss"].item() == expected
 
 
 def test_densities_match_torch_distributions():

@@ -8,7 +8,16 @@ import pytest
 import torch
 import toy_networks
 from gymnasium import spaces
-from helpers import INTERVALS, NEURAL, assert_same_run, broken_run, last_state, live, train
+from helpers import (
+    CONTINUOUS,
+    INTERVALS,
+    NEURAL,
+    assert_same_run,
+    broken_run,
+    last_state,
+    live,
+    train,
+)
 from toy_envs import UNIT, AnySpaces, Match
 
 import drl
@@ -20,7 +29,7 @@ from drl.spaces import ActionCodec
 
 
 def on_pictures(agent, encoder, **tuning):
-    kwargs = {"cue": "pixels", "answer": "box" if agent == "sac" else "discrete"}
+    kwargs = {"cue": "pixels", "answer": "box" if agent in CONTINUOUS else "discrete"}
     return {"kwargs": kwargs, "tuning": {"encoder": f"toy_networks:{encoder}", **tuning}}
 
 

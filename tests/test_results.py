@@ -1,6 +1,5 @@
 """Evaluating, playing, exporting and reporting, and training from Python."""
 
-import csv
 import functools
 import json
 import logging
@@ -17,24 +16,22 @@ import psutil
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import Crash, crash_at, events, train
+from helpers import events, train
 from PIL import Image
 from tensorboard.plugins.hparams import metadata
 from toy_envs import UNIT, AnySpaces
 
 import drl
 from drl.errors import ConfigError
-from drl.results import statistics
-from drl.run.logs import read_scalars
+from drl.results.statistics import interval_of_mean
 from drl.spaces.structure import leaf
 
 
 def test_statistics_by_hand():
-    assert statistics.interquartile_mean(np.array([900.0, 1, 2, 3, 6, -50, 70, 0])) == 3
     samples = np.random.default_rng(0).standard_normal(400)
-    low, high = statistics.bootstrap_interval(samples, statistics.mean)
+    low, high = interval_of_mean(samples)
     assert (high - low) / 2 == pytest.approx(1.96 * samples.std() / 20, rel=0.07)
-    assert statistics.bootstrap_interval(samples[:1], statistics.mean) is None
+    assert interval_of_mean(samples[:1]) is None
 
 
 def test_evaluate(cli, cartpole_run):
@@ -133,33 +130,6 @@ def test_an_export_acts_as_the_policy_does(cli, agent, observations, actions, ki
 def test_a_missing_extra_names_its_install_command(cli, cartpole_run, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert 'pip install ".[export]"' in cli("export", f"run={cartpole_run}", status=1)
-
-
-def test_report_groups_runs_marks_unfinished_ones_and_keeps_text_as_text(cli):
-    name = "=<b>$x_$"
-    runs = [
-        train("q_learning", seed=seed, tuning={"lr": lr}) for lr in (0.1, 0.5) for seed in (0, 1)
-    ]
-    with pytest.raises(Crash):
-        train("sarsa", tuning={"name": name}, callback=crash_at(300))
-    cli("report", "runs=runs", "out=out")
-    with Path("out/report.csv").open(encoding="utf-8-sig") as file:
-        crashed, slow, fast = sorted(csv.DictReader(file), key=lambda row: row["settings"])
-    assert (crashed["agent"], crashed["unfinished"], crashed["iqm"]) == (f"'{name}", "1", "")
-    assert (slow["settings"], fast["settings"], fast["runs"]) == (
-        "agent.lr=0.1",
-        "agent.lr=0.5",
-        "2",
-    )
-    scores = sorted(run.summary["eval_return_mean"] for run in runs[2:])
-    assert [float(fast[key]) for key in ("low", "iqm", "high")] == pytest.approx(
-        [scores[0], np.mean(scores), scores[1]]
-    )
-    page = Path("out/report.html").read_text()
-    assert "<b>" not in page and "&lt;b&gt;" in page and 'class="unfinished"' in page
-    assert "data:image/png;base64" in page and "http" not in page.split("base64")[0]
-    clock = [(point.step, point.value) for point in events(runs[0].dir).Scalars("time/seconds")]
-    assert read_scalars(runs[0].dir, "time/seconds") == clock
 
 
 def test_training_from_python_leaves_the_process_as_it_was():

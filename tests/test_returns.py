@@ -73,7 +73,9 @@ def test_normalizer_matches_the_whole_sample(batches):
 
 
 def test_reward_scale_is_the_spread_of_running_returns():
-    scaled = RewardScaler(1, 0.5)(np.array([[2.0], [4], [8]]), np.array([[0], [1], [0]], bool))
+    scaler, rewards = RewardScaler(1, 0.5), np.array([[2.0], [4], [8]])
+    scaler.update(rewards, np.array([[0], [1], [0]], bool))
+    scaled = rewards * scaler.scale
     assert scaled[:, 0] == pytest.approx(np.array([2, 4, 8]) / np.std([2, 5, 8]))
 
 

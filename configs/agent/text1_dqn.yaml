@@ -1,12 +1,10 @@
 # @package _global_
 # The first text's DQN.
-defaults:
-  - dqn
-  - _self_
 num_envs: 1
 eval_every: 0
 total_steps: 100_000
 agent:
+  target: drl.agents.dqn:DQN
   hidden: [64]
   batch_size: 32
   learning_starts: 32
@@ -18,7 +16,6 @@ agent:
   buffer_size: 10_000
   loss: squared
   n_step: 1
-  lag: false
   dueling: false
   normalize_observations: false
   epsilon_start: 0.1

@@ -1,14 +1,12 @@
 # @package _global_
 # The first text's exercise: linear REINFORCE with plain gradient steps.
 # Positions are standardised, since steps of this size diverge on raw ones.
-defaults:
-  - reinforce
-  - _self_
 num_envs: 1
 eval_every: 0
 total_episodes: 100
 log_every: 50
 agent:
+  target: drl.agents.reinforce:Reinforce
   hidden: []
   optimizer: sgd
   lr: 0.01

@@ -1,12 +1,10 @@
 # @package _global_
 # The first text's deep REINFORCE.
-defaults:
-  - reinforce
-  - _self_
 num_envs: 1
 eval_every: 0
 total_steps: 200_000
 agent:
+  target: drl.agents.reinforce:Reinforce
   hidden: [64]
   activation: relu
   lr: 0.001

@@ -1,13 +1,11 @@
 # @package _global_
 # The second text's DQN, from a state to all its values. The text leaves the update interval,
 # the learning rate and the pace of epsilon open.
-defaults:
-  - dqn
-  - _self_
 num_envs: 1
 eval_every: 0
 total_steps: 200_000
 agent:
+  target: drl.agents.dqn:DQN
   gamma: 0.985
   batch_size: 1000
   train_every: 4
@@ -16,7 +14,6 @@ agent:
   buffer_size: 10_000
   loss: squared
   n_step: 1
-  lag: false
   dueling: false
   normalize_observations: false
   epsilon_end: 0.01

@@ -90,6 +90,8 @@ def _parse_value(key: str, text: str) -> Any:
         if not text:
             raise ConfigError(f"{key}= needs a path.")
         return None if text == "null" else text
+    if key.startswith("labels."):
+        return text
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
     except HydraException:

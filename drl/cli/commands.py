@@ -42,6 +42,9 @@ def _checked(declared: type[Settings], arguments: list[str]) -> dict[str, Any]:
     for key, value in parse_arguments(arguments).items():
         if key.startswith("env.kwargs."):
             values.setdefault("env_kwargs", {})[key.removeprefix("env.kwargs.")] = value
+        elif key.startswith(("labels.", "reference.")):
+            group, _, name = key.partition(".")
+            values.setdefault(group, {})[name] = value
         else:
             values["env_kwargs" if key == "env.kwargs" else key] = value
     return declared.parse(values).model_dump()
@@ -71,7 +74,11 @@ def export(arguments: list[str]) -> object:
 @_command(settings.ReportSettings)
 def report(arguments: list[str]) -> object:
     values = _checked(settings.ReportSettings, arguments)
-    return f"Wrote {drl.report(**values)}, with report.png and report.csv beside it."
+    figures = "".join(f"report.{kind} and " for kind in values["formats"])
+    return (
+        f"Wrote {drl.report(**values)}, with {figures}report.csv beside it.\n"
+        "The tables are also in report.md and report.tex, and every point in curves.csv."
+    )
 
 
 @_command(SolveSettings)

@@ -14,7 +14,7 @@ usage: drl <command> key=value ...
   train     train an agent, resume a run, or sweep with -m
   evaluate  score a run's policy on fresh episodes
   play      watch a run's policy, or record a GIF or MP4
-  report    compare runs: curves, a table and one HTML page
+  report    compare runs: curves, tables and one HTML page
   export    write a run's policy as ONNX or for torch.export
   tune      search for an agent's best settings
   solve     compute the exact Q table of a finite env
@@ -32,7 +32,9 @@ drl train agent=ppo env=cartpole --cfg     the same values as YAML
 drl train --config-dir my_configs ...      adds your own agent/, env/ and tuned/ files""",
     "evaluate": "drl evaluate run=runs/<run> episodes=100 env.kwargs.enable_wind=true --json",
     "play": "drl play run=runs/<run> out=landing.gif",
-    "report": "drl report runs=runs out=report",
+    "report": """\
+drl report runs=runs out=report
+drl report tags=eval/mean_return x=steps group_by=agent.lr labels.dqn=DQN formats=pdf""",
     "export": "drl export run=runs/<run> out=policy.onnx",
     "solve": "drl solve env=mars_rover gamma=0.5 env.kwargs.misstep=0.1 policy=left",
     "tune": """\

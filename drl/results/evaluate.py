@@ -11,10 +11,10 @@ from drl.envs.workers import automatic_count
 from drl.errors import ConfigError
 from drl.evaluation import episode_seeds, play_episodes, scored, solved_return
 from drl.imports import project_on_path
-from drl.results import statistics
 from drl.results.saved import saved_policy, saved_task
 from drl.results.settings import EvaluateSettings
 from drl.results.sharing import play_shared
+from drl.results.statistics import interval_of_mean
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def evaluate(
         with randomness.seeded(0):
             returns, lengths, cut, metrics = scored(play_shared(play, seeds, workers), task)
         goal, mean = solved_return(task.maker), float(returns.mean())
-    interval = statistics.bootstrap_interval(returns, statistics.mean)
+    interval = interval_of_mean(returns)
     return Evaluation(
         episodes=config.episodes,
         mean=mean,

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from drl.classes import name_of
-from drl.settings import Count, Settings
+from drl.settings import Count, Fraction, Settings, normalize_key
+
+Axis = Literal["steps", "seconds"]
 
 
 class RunSettings(Settings):
@@ -61,9 +63,33 @@ class ReportSettings(Settings):
     runs: list[Path] = [Path("runs")]
     """Runs, folders that hold runs at any depth, or patterns such as runs/dqn_*."""
     out: Path = Path("report")
-    """The folder that gets report.html, report.png and report.csv."""
+    """The folder that gets the page, its figures and its tables."""
+    tags: Annotated[list[str], pydantic.Field(min_length=1)] = ["train/episode_return"]
+    """The TensorBoard tags to draw, a figure each."""
+    x: Annotated[list[Axis], pydantic.Field(min_length=1, max_length=2)] = ["steps", "seconds"]
+    """What they are drawn against."""
+    smoothing: Fraction = 0.0
+    """Average each curve over this share of its width."""
+    group_by: list[str] | None = None
+    """The settings that tell groups of one agent and env apart; by default all but the seed."""
+    labels: dict[str, str] = {}
+    """Other names for agents, envs, settings, tags or whole groups: labels.dqn=DQN"""
+    score: str = "return"
+    """What the tables compare: `return`, `success_rate`, or one of `env.metrics`."""
+    reference: dict[str, tuple[float, float]] = {}
+    """By env, the scores that count as 0 and 1 over several envs: reference.cartpole=[0,500]"""
+    formats: list[Literal["png", "svg", "pdf"]] = ["png"]
+    """Of the figures' files: png, svg, pdf."""
 
-    @pydantic.field_validator("runs", mode="before")
+    @pydantic.field_validator("runs", "tags", "x", "group_by", "formats", mode="before")
     @classmethod
-    def _one_is_enough(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str | Path) else value
+    def _one_is_enough(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        values = [value] if isinstance(value, str | Path) else value
+        if info.field_name in ("x", "formats", "group_by") and isinstance(values, list | tuple):
+            return list(dict.fromkeys(normalize_key(str(each)) for each in values))
+        return values
+
+    @pydantic.field_validator("labels", mode="before")
+    @classmethod
+    def _numbers_are_text(cls, value: Any) -> Any:
+        return {str(k): str(x) for k, x in value.items()} if isinstance(value, dict) else value

@@ -7,7 +7,8 @@ import math
 import os
 import textwrap
 import time
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
@@ -168,17 +169,20 @@ def last_episode_step(run: Path) -> int:
     return max((step for step, _ in _episode_rows(run / "episodes.csv")[1]), default=0)
 
 
-def read_scalars(run: Path, tag: str) -> list[tuple[int, float]]:
-    """(step, value) pairs. TensorBoard's own reader checks CRCs in Python, 30 times slower."""
-    points = []
+def read_scalars(run: Path, tags: Collection[str] = ("",)) -> dict[str, list[tuple[int, float]]]:
+    """By tag, (step, value) pairs, for at least `tags` or by default for all.
+
+    TensorBoard's own reader checks CRCs in Python, 30 times slower.
+    """
+    points, names = defaultdict(list), [tag.encode() for tag in tags]
     for path in run.glob(EVENTS):
         data, start = path.read_bytes(), 0
         # A record is its length (8 bytes), a CRC (4), the event, and a CRC (4).
         while (stop := start + 12 + int.from_bytes(data[start : start + 8], "little")) <= len(data):
-            if tag.encode() in (record := data[start + 12 : stop]):
+            if any(map((record := data[start + 12 : stop]).__contains__, names)):
                 event = event_pb2.Event.FromString(record)
-                points += [
-                    (event.step, v.simple_value) for v in event.summary.value if v.tag == tag
-                ]
+                for value in event.summary.value:
+                    if value.HasField("simple_value"):
+                        points[value.tag].append((event.step, value.simple_value))
             start = stop + 4
-    return points
+    return dict(points)

@@ -14,13 +14,15 @@ FOLDER = "pieces"
 
 def store(piece: Piece, checkpoint: Path) -> str:
     folder = checkpoint.absolute().parent / FOLDER
-    if not (piece.path and piece.path.parent == folder and piece.path.exists()):
-        data = piece.compressed()
-        folder.mkdir(exist_ok=True)
-        with atomic_write(path := folder / hashlib.sha256(data).hexdigest()) as file:
-            file.write(data)
+    if piece.path and piece.path.parent == folder and piece.path.exists():
+        return piece.path.name
+    data = piece.compressed()
+    folder.mkdir(exist_ok=True)
+    with atomic_write(path := folder / hashlib.sha256(data).hexdigest()) as file:
+        file.write(data)
+    if piece.array is not None:  # Otherwise it is still to be read from where it was found.
         piece.path = path
-    return piece.path.name
+    return path.name
 
 
 def write_list(names: list[str], checkpoint: Path) -> None:

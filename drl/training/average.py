@@ -18,7 +18,8 @@ class WeightAverage:
 
     def update(self) -> None:
         self._count += 1
-        rate = 1 / min(self._count, SAMPLES)
+        # Early on it spans the last quarter of the run, so that the first weights soon fade.
+        rate = max(4 / (self._count + 3), 1 / SAMPLES)
         torch._foreach_lerp_(self._means, list(self._live.values()), rate)
 
     def weights(self) -> dict[str, Tensor]:
