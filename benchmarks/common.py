@@ -1,5 +1,7 @@
 """What the benchmarks share: timed processes, the peers' environment, and tables."""
 
+import itertools
+import json
 import os
 import platform
 import subprocess
@@ -37,6 +39,21 @@ def timed(command, **options):
     return Timed(seconds, usage.ru_maxrss / 1024, output)
 
 
+def train(task, seed, folder):
+    """`task` is agent/env, then any settings. Returns the summary, with the whole process's
+    `seconds` and a `score` on fresh episodes: the success rate if there is one, else the return."""
+    pair, *settings = task.split()
+    agent, env = pair.split("/")
+    with tempfile.TemporaryDirectory(dir=folder) as run:
+        usual = [f"agent={agent}", f"env={env}", f"seed={seed}", "device=cpu", f"run_dir={run}"]
+        episodes = 30 if env in ("hopper", "halfcheetah", "walker2d", "ant") else 100
+        result = timed([*TRAIN, *usual, f"final_eval_episodes={episodes}", *settings], cwd=HERE)
+        summary = json.loads(Path(run, "summary.json").read_text())
+    score = summary.get("eval_success_rate", summary["eval_return_mean"])
+    print(task, seed, round(score, 2), f"{result.seconds:.0f} s", file=sys.stderr, flush=True)
+    return summary | {"score": score, "seconds": result.seconds}
+
+
 def peers_python():
     """The peers live in an environment of their own. PEERS_PYTHON names an existing one."""
     if given := os.environ.get("PEERS_PYTHON"):
@@ -56,7 +73,7 @@ def words(settings):
 
 def print_table(header, rows):
     print()
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 

@@ -78,12 +78,10 @@ def run_ours(work, threads, device, workers, watch):
         return due and not watch.lap(calls[0])
 
     Engine.update = counted
-    agent = {"normalize_observations": False, **work.ours}
     with tempfile.TemporaryDirectory() as folder:
         drl.train(
-            work.algorithm,
-            lambda: make_env(work.env),
-            overrides={f"agent.{key}": value for key, value in agent.items()} | work.run,
+            env=lambda: make_env(work.env),
+            overrides=work.settings | work.run,
             callback=after_segment,
             num_envs=work.num_envs,
             total_steps=10**9,

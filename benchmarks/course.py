@@ -1,6 +1,6 @@
 """The course's claims, over seeds that tuning never saw.
 
-python benchmarks/course.py [targets] [remedies] [presets] [speed]
+python benchmarks course [targets] [remedies] [presets] [speed]
 """
 
 import argparse
@@ -25,7 +25,8 @@ ROOMS = {"agent": "q_learning", "env": "four_rooms", "agent.lr": 0.5, "agent.gam
 ROOMS |= {"agent.epsilon_start": 0.1, "stop_return": 1, "eval_every": 200, "total_steps": 100_000}
 ROOMS |= {"env.kwargs.max_episode_steps": 200}
 # Actions are random, so every variant gets the same data and differs only in how it uses it.
-GRID = {"agent": "dqn", "env": "four_rooms", "stop_return": 1, "eval_every": 250}
+GRID = {"agent": None, "agent.name": "dqn", "agent.target": "drl.agents.dqn:DQN"}
+GRID |= {"env": "four_rooms", "stop_return": 1, "eval_every": 250}
 GRID |= {"env.kwargs": {"start": [4, 8], "max_episode_steps": 200}, "total_steps": 20_000}
 GRID |= {"agent.epsilon_end": 1, "agent.n_step": 1, "agent.batch_size": 16, "agent.gamma": 0.9}
 GRID |= {"agent.hidden": [], "agent.dueling": False, "agent.learning_starts": 0}

@@ -1,4 +1,4 @@
-"""The default LunarLander run on this machine's GPU and on its CPU: python benchmarks/cuda.py"""
+"""The default LunarLander run on this machine's GPU and on its CPU: python benchmarks cuda"""
 
 import json
 import tempfile

@@ -1,6 +1,6 @@
 """Steps per second on identical work, beside Stable-Baselines3 and SBX.
 
-python benchmarks/engine.py [workload ...] [--untuned] [--device cuda]
+python benchmarks engine [workload ...] [--untuned] [--device cuda]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Everything around training: two runs at once, workers, sweeps, commands, and calling a policy.
 
-python benchmarks/everyday.py [part ...]
+python benchmarks everyday [part ...]
 """
 
 import argparse
@@ -121,7 +121,7 @@ def safety(folder, run):
 def workers(folder, run):
     def speed(count):
         overrides = {
-            "env.wrappers": ["slow_env:Slow"],
+            "env.wrappers": ["wrappers:Slow"],
             "workers": count,
             "run_dir": folder / f"w{count}",
         }
@@ -150,7 +150,7 @@ def envpool(folder, run):
 def commands(folder, run):
     names = ("train", "evaluate", "play", "report", "export", "tune", "solve")
     yield "slowest `--help`", f"{max(timed([DRL, name, '--help']).seconds for name in names):.2f} s"
-    for seed in range(100):
+    for seed in range(200):
         config = (
             shutil.copytree(run, folder / "many" / str(seed), ignore=shutil.ignore_patterns("*.pt"))
             / "config.yaml"
@@ -158,7 +158,7 @@ def commands(folder, run):
         text = config.read_text().replace("seed: 0", f"seed: {seed}")
         config.write_text(text.replace("tau: 0.03", f"tau: 0.0{1 + seed % 5}"))
     for title, words in {
-        "`drl report` of 100 default runs": [
+        "`drl report` of 200 default runs": [
             "report",
             f"runs={folder}/many",
             f"out={folder}/report",

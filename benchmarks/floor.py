@@ -37,11 +37,11 @@ def update_operations(work):
     counter = FlopCounterMode(display=False)
 
     def count(_, function, *examples):
-        with counter:
-            function(*map(torch.tensor, examples))
+        if function.__name__ == "learn":  # No workload delays its actor.
+            with counter:
+                function(*map(torch.tensor, examples))
 
-    settings = {f"agent.{key}": value for key, value in work.ours.items()}
-    settings |= {"agent": work.algorithm, "env": "gym", "num_envs": work.num_envs, "device": "cpu"}
+    settings = work.settings | {"env": "gym", "num_envs": work.num_envs, "device": "cpu"}
     original, Engine.update = Engine.update, count
     try:
         with assembled(resolve(compose(settings)), lambda: make_env(work.env)):

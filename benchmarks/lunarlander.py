@@ -1,6 +1,6 @@
 """The default LunarLander runs, as whole processes, beside SB3 with RL Zoo's settings.
 
-python benchmarks/lunarlander.py [--seeds 20] [--peer-seeds 1]
+python benchmarks lunarlander [--seeds 20] [--peer-seeds 1]
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's side of `everyday.py`: `peer_tasks.py <task> [argument ...]` prints JSON."""
+"""Stable-Baselines3's side of other benchmarks: `peer_tasks.py <task> [argument ...]` prints JSON."""
 
 import json
 import sys
@@ -44,7 +44,19 @@ def a2c():
     return model.learn(100_000).num_timesteps / (time.perf_counter() - began)
 
 
+def defaults(algorithm, env):
+    """Steps a second with SB3's default settings, once its updates are under way."""
+    stretch, speeds = {"sac": 500, "ppo": 4 * 2048}[algorithm], []
+    model = make_model("sb3", algorithm, env, 1, {}).learn(stretch // 4 + 100)
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        began = time.perf_counter()
+        model.learn(stretch, reset_num_timesteps=False)
+        speeds.append(stretch / (time.perf_counter() - began))
+    return max(speeds)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    tasks = {task.__name__: task for task in (predict, evaluate, save, load, a2c)}
+    tasks = {task.__name__: task for task in (predict, evaluate, save, load, a2c, defaults)}
     print(json.dumps(tasks[sys.argv[1]](*sys.argv[2:])))

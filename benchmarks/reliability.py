@@ -1,6 +1,6 @@
 """Kills, the cost of checkpoints, and a long run.
 
-python benchmarks/reliability.py [kills] [checkpoints] [long_run] [--kills 100]
+python benchmarks reliability [kills] [checkpoints] [long_run] [--kills 100]
 """
 
 import argparse
@@ -30,7 +30,8 @@ KILLED = {
     "reinforce": ("cartpole", 40_000),
     "actor_critic": ("acrobot", 15_000),
     "ppo": ("lunarlander", 12_000),
-    "sac": ("pendulum", 3000),
+    "sac": ("pendulum", 7000),
+    "td3": ("hopper", 6000),
     "q_learning": ("taxi", 30_000),
     "sarsa": ("cliffwalking", 30_000),
     "expected_sarsa": ("frozenlake", 30_000),
@@ -82,7 +83,7 @@ def kill_repeatedly(agent, count, folder):
 def kills(folder, options):
     with ProcessPoolExecutor(2) as pool:
         jobs = [
-            pool.submit(kill_repeatedly, agent, options.kills // len(KILLED), folder)
+            pool.submit(kill_repeatedly, agent, -(-options.kills // len(KILLED)), folder)
             for agent in KILLED
         ]
         total, in_save, runs = map(sum, zip(*(job.result() for job in jobs), strict=True))

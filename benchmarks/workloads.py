@@ -25,6 +25,15 @@ class Workload:
     filling: int = 0
     """Steps that fill the buffer before the first update."""
 
+    @property
+    def settings(self):
+        """drl's, over the agent's own defaults: its config file adds what the peers do not do."""
+        from drl.agents import BUILT_IN
+
+        own = {"name": self.algorithm, "target": BUILT_IN[self.algorithm], **self.ours}
+        own["normalize_observations"] = False
+        return {"agent": None, **{f"agent.{key}": value for key, value in own.items()}}
+
 
 class Synthetic(gym.Env):
     """Costs almost nothing, so that what is timed is the handling of its observations."""

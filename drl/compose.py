@@ -88,8 +88,8 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
     if "env.id" in overrides:  # Or the default env would lend its name and its tuned file.
         overrides.setdefault("env", "gym")
     names = {key: overrides.pop(key) for key in GROUPS if key in overrides}
-    if is_bare := names.get("agent", "") is None:  # A class that has only its own defaults.
-        names = {**{key: name for key, name in names.items() if key != "agent"}, "tuned": None}
+    if names.get("agent", "") is None:  # A class that has only its own defaults.
+        names["tuned"] = None
     choices = tuple((key, None if name is None else str(name)) for key, name in names.items())
     try:
         # Users' own files are read afresh. So are the shipped ones, once any has been edited.
@@ -97,7 +97,6 @@ def compose(overrides: Mapping[str, Any]) -> dict[str, Any]:
         edits = tuple((path, path.stat().st_mtime_ns) for path in CONFIGS.rglob("*.yaml"))
         paths = {key: overrides.pop(key) for key in PATH_KEYS if key in overrides}
         found = read(config_dir, choices, edits)
-        found = [{**found[0], "agent": {}}] if is_bare else found
         resolved, *with_images = [_resolved(values, overrides) for values in found]
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
         advice = " Save it as UTF-8." if isinstance(error, UnicodeError) else ""
@@ -148,7 +147,7 @@ def _file_values(
     choices = {key: _choose(loader, key, name) for key, name in names}
     selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
     values, chosen = _load(loader, selection)
-    agent, tuned = chosen["agent"], CONFIGS / "tuned" / f"{chosen.get('tuned')}.yaml"
+    agent, tuned = chosen.get("agent"), CONFIGS / "tuned" / f"{chosen.get('tuned')}.yaml"
     is_known = config_dir is None and tuned.exists()
     if is_known or agent not in loader.get_group_options("images"):
         return [values]
@@ -163,7 +162,7 @@ def _load(loader: ConfigLoaderImpl, selection: list[str]) -> tuple[dict[str, Any
     for group in ("agent", "env"):
         if not isinstance(values.setdefault(group, {}), dict):
             raise ConfigError(f"In a config, {group} should hold settings, not {values[group]}.")
-        values[group].setdefault("name", config.hydra.runtime.choices[group])
+        values[group].setdefault("name", config.hydra.runtime.choices.get(group))
     return dict(values), config.hydra.runtime.choices
 
 
@@ -205,6 +204,8 @@ def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _choose(loader: ConfigLoaderImpl, group: str, name: Any) -> str | None:
+    if group == "agent" and name is None:
+        return None
     if group == "tuned":
         if name is None or str(name).lower() in ("none", "false"):
             return None

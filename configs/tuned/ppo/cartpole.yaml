@@ -1,6 +1,3 @@
 # @package _global_
 total_steps: 80_000
 eval_every: 10_000
-agent:
-  lr_decay_steps: 80_000
-  lr: 0.001
