@@ -1,4 +1,4 @@
-"""Stable-Baselines3's side of other benchmarks: `peer_tasks.py <task> [argument ...]` prints JSON."""
+"""SB3's side of other benchmarks: `peer_tasks.py <task> [argument ...]` prints JSON."""
 
 import json
 import sys

@@ -145,6 +145,8 @@ def _file_values(
     """
     loader = config_loader(config_dir)
     choices = {key: _choose(loader, key, name) for key, name in names}
+    # Removing `tuned` would still resolve its default, which needs an agent.
+    choices |= {"tuned": "none"} if choices.get("tuned", "") is None else {}
     selection = [f"{key}='{name}'" if name else f"~{key}" for key, name in choices.items()]
     values, chosen = _load(loader, selection)
     agent, tuned = chosen.get("agent"), CONFIGS / "tuned" / f"{chosen.get('tuned')}.yaml"

@@ -14,6 +14,7 @@ from helpers import ROOT, arguments, curves, events, settings
 
 from drl.cli.commands import COMMANDS
 from drl.compose import CONFIGS, compose, config_loader
+from drl.settings import flatten
 from drl.terminal.progress import Progress
 from drl.training.assembly import resolve
 
@@ -21,7 +22,7 @@ from drl.training.assembly import resolve
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        ("agent=dqm", "Unknown agent 'dqm'. Did you mean 'dqn'? Choices: actor_critic, dqn"),
+        ("agent=dqm", "Unknown agent 'dqm'. Did you mean 'dqn'? Choices: actor_critic, ddpg"),
         ("env=cartpol_e", "env=gym env.id="),
         ("env=gym", "env.id is required"),
         ("env=gym env.id=Nothing-v0", "Nothing"),
@@ -123,7 +124,10 @@ def test_every_shipped_config_is_valid_and_every_tuned_file_is_used():
         assert resolve(compose({"agent": agent})).agent["name"] == agent
     for path in CONFIGS.glob("tuned/*/*.yaml"):
         choice = {"agent": path.parent.name, "env": path.stem}
-        assert resolve(compose(choice)) != resolve(compose({**choice, "tuned": None})), path
+        tuned, stated = resolve(compose(choice)), yaml.safe_load(path.read_bytes())
+        stated.pop("defaults", None)
+        for key, value in flatten(stated).items():
+            assert flatten(tuned.model_dump())[key] == value, (path, key)
 
 
 def test_a_run_leaves_what_the_manual_promises(cli):

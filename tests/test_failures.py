@@ -194,7 +194,7 @@ def test_stored_files_are_plain_data(cartpole_run, monkeypatch):
 
     saved = tensor_files.load(cartpole_run / "policy.pt")
     tensor_files.save({**saved, "network": "toy_envs:Walk"}, Path("named.pt"))
-    monkeypatch.setattr(tensor_files, "to_plain", lambda content: content)
+    monkeypatch.setattr(tensor_files, "to_plain", lambda content, _: content)
     tensor_files.save({"network": Trap()}, Path("trap.pt"))
     for name, message in (("trap.pt", "more than plain data"), ("named.pt", "Pass its class")):
         with pytest.raises(RunError, match=message):

@@ -31,7 +31,7 @@ def test_a_time_limit_is_not_the_end_of_value(agent):
         "td3": {**fast, "tau": 0.5, "train_every": 8},
         "reinforce": {**fast, "critic_lr": 0.05},
         "actor_critic": {**fast, "normalize_rewards": False},
-        "ppo": fast,
+        "ppo": {**fast, "critic_lr": None, "target_kl": None},
     }.get(agent, {})
     with live(agent, "Constant-v0", 4000, tuning={"gamma": 0.9, **tuning}) as parts:
         learner = parts.agent
@@ -82,7 +82,10 @@ def test_nothing_stored_mixes_episodes_though_the_env_reuses_its_array(agent):
 def test_a_cue_is_learnt_in_any_space(agent, cue, answer):
     tuning = {"lr": 0.003 if cue in ("pixels", "nested") else 0.02, "lr_decay_steps": 2000}
     tuning |= {"reinforce": {"batch_episodes": 12}, "options": {"gamma": 0.5}}.get(agent, {})
-    tuning |= {"entropy_weight": 0.3} if cue == "nested" else {}  # Or it settles on one answer.
+    tuning |= {"lr": 0.01, "train_every": 2, "return_scale": 1} if agent in CONTINUOUS else {}
+    tuning |= (
+        {"entropy_weight": 0.3, "lr": 0.01} if cue == "nested" else {}
+    )  # Or it settles on one answer.
     kwargs = {"cue": cue, "answer": answer}
     run = train(
         agent, "Match-v0", tuning=tuning, kwargs=kwargs, total_steps=2000, final_eval_episodes=0

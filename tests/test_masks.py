@@ -6,7 +6,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from helpers import INTERVALS, TABULAR, assert_same_run, broken_run, live, train
-from test_losses import set_table
+from test_losses import TEXTBOOK, set_table
 from toy_envs import UNIT, Doors
 
 import drl
@@ -30,7 +30,8 @@ def test_every_agent_learns_the_best_legal_action_and_resumes_exactly(agent):
 
 def test_dqn_bootstraps_from_legal_actions_only():
     for double in (False, True):
-        tuning = {"hidden": [], "dueling": False, "loss": "squared", "double": double}
+        tuning = {"hidden": [], "dueling": False, "loss": "squared"}
+        tuning |= TEXTBOOK["dqn"] | {"double": double}
         with live("dqn", "Doors-v0", tuning=tuning) as parts:
             for network in (parts.agent.policy, parts.agent.target.network):
                 set_table(network, [[1.0, 2, 6, 50]] * 5)

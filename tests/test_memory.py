@@ -50,7 +50,9 @@ def test_replayed_sequences_rebuild_the_memory_that_acting_had(n_step, length, b
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_rollouts_sequences_rebuild_the_memory_of_actor_and_critic(shared):
     tuning = {"memory": "gru", "shared_trunk": shared, **SMALL}
-    with live("ppo", "Doors-v0", steps=66, tuning={**tuning, "lr": 1e-30}) as parts:
+    with live(
+        "ppo", "Doors-v0", steps=66, tuning={**tuning, "lr": 1e-30, "critic_lr": None}
+    ) as parts:
         agent = parts.agent
     steps = agent.rollout.batch(torch.from_numpy(agent.rollout.starts)).observation
     assert len(steps.rows) == 72 and not steps.continues[1:].all()  # The last sequences overlap.

@@ -61,6 +61,7 @@ def test_a_sweep_of_an_earlier_version_is_carried_on_in_its_folder():
     shared = settings("dqn", total_steps=60, run_dir="sweep")
     older = {"env.masks": False, "env.own_return": "as_made", "agent.lag": False}
     older |= {"env.images.channels": "shorter", "env.images.scale": "dtype"}
+    older |= {"env.images.stacked": False, "agent.return_scale": None}
     (first,) = drl.sweep({"seed": [0]}, shared | older)
     assert drl.sweep({"seed": [0]}, shared) == [first]
     (longer,) = drl.sweep({"seed": [0]}, shared | {"total_steps": 90})

@@ -35,10 +35,9 @@ def on_pictures(agent, encoder, **tuning):
 
 @pytest.mark.parametrize("agent", NEURAL)
 def test_every_agent_learns_through_an_encoder_with_batch_norm(agent):
-    quick = {"reinforce": {"batch_episodes": 16}, "sac": {"train_every": 2, "alpha": 0.05}}.get(
-        agent, {}
-    )
-    options = on_pictures(agent, "Pictures", lr=0.01, **quick)
+    quick = {"lr": 0.01, "batch_episodes": 16} if agent == "reinforce" else {"lr": 0.01}
+    quick = {"lr": 0.005, "train_every": 2, "return_scale": 1} if agent in CONTINUOUS else quick
+    options = on_pictures(agent, "Pictures", **quick)
     run = train(agent, "Match-v0", total_steps=900, final_eval_episodes=30, **options)
     assert run.summary["eval_return_mean"] > 0.65  # Without the picture, 0.5 is the best.
 
@@ -69,7 +68,7 @@ def test_an_encoder_gets_its_kwargs_and_the_envs_own_values(cli):
     )
     assert drl.load_policy("run").network.encoder.size == 7 * 5 * 5
     cli("export", "run=run", "out=policy.pt2")
-    for wanted, largest in (({}, 5100), ({"normalize_observations": True}, 1)):
+    for wanted, largest in (({}, 5100), ({"normalize_observations": True}, 2)):
         tuning = {"encoder": "toy_networks:Flat", **wanted}
         with live("ppo", "Match-v0", 200, kwargs={"cue": "large"}, tuning=tuning) as parts:
             seen = parts.agent.policy.encoder(torch.tensor([[5100.0]])).item()

@@ -50,7 +50,7 @@ def test_evaluating_on_the_one_instance_leaves_its_wrappers_learning():
     options = {**QUICK, "total_steps": 200, "eval_every": 50, "eval_episodes": 1}
     env = make()
     run = drl.train("ppo", env, **options)
-    assert env.update_running_mean and env.obs_rms.count > 200
+    assert env.update_running_mean and env.obs_rms.count > run.summary["policy_step"]
     halfway = drl.train("ppo", make(), **{**options, "total_steps": 100}).dir
     drl.train(env=make(), resume=halfway, total_steps=200)
     assert (halfway / "episodes.csv").read_text() == (run.dir / "episodes.csv").read_text()

@@ -54,7 +54,12 @@ def test_resuming_anywhere_and_often_changes_nothing(agent, options):
     assert_same_run(unbroken.dir, broken_run(agent, **INTERVALS, **options))
 
 
-@pytest.mark.parametrize("env", sorted(set(config_loader().get_group_options("env")) - {"gym"}))
+IN_TEST_SUITES = {"atari", "pong", "minatar", "minigrid", "ant"}
+
+
+@pytest.mark.parametrize(
+    "env", sorted(set(config_loader().get_group_options("env")) - {"gym"} - IN_TEST_SUITES)
+)
 def test_every_shipped_env_resumes_exactly(env, capsys):
     options = {"checkpoint_every": 130, "final_eval_episodes": 0, "num_envs": 2}
     options["kwargs"] = {"max_episode_steps": 110}
@@ -166,7 +171,7 @@ def test_a_new_run_starts_from_anothers_weights():
             log_every=1,
             checkpoint_every=0,
         )
-    learnt = last_state(source.dir)["agent"]["policy.layers.0.weight"]
+    learnt = drl.load_policy(source.dir).network.layers[0].weight
     with pytest.raises(ConfigError, match="does not fit"):
         train("dqn", init_from=source.dir, tuning={"hidden": [5]})
     shutil.rmtree(source.dir)

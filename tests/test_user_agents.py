@@ -274,7 +274,8 @@ def test_the_saved_policy_is_the_average_of_the_latest_weights():
             samples.append(parts.agent.policy.layers[0].weight.detach())
     run = train("dqn", average_steps=16 * 20, **options)
     saved = drl.load_policy(run.dir).network.layers[0].weight
-    torch.testing.assert_close(saved, torch.stack(samples).mean(0))
+    shares = torch.tensor([1, 4, 10, 20]) / 35  # From rates of 1, 4/5, 4/6 and 4/7.
+    torch.testing.assert_close(saved, torch.stack(samples, -1) @ shares)
     assert torch.equal(last_state(run.dir)["agent"]["policy.layers.0.weight"], samples[-1])
 
 

@@ -77,7 +77,8 @@ def test_an_images_layout_and_scale(space, given, layout):
 
 def test_the_layout_is_stated_at_the_start_and_saved_with_the_policy(capsys):
     env = functools.partial(AnySpaces, spaces.Box(0, 1, (8, 8, 12), np.uint8), spaces.Discrete(2))
-    run = train("dqn", env, total_steps=9, progress=True, **{"env.images.channels": "first"})
+    given = {"env.images.channels": "first", "agent.normalize_images": False}
+    run = train("dqn", env, total_steps=9, progress=True, **given)
     assert "(8, 8, 12) with channels first, divided by 1" in capsys.readouterr().err
     assert not drl.load_policy(run.dir).network.observations.parts[0].channels_last
 

@@ -26,8 +26,8 @@ class ReinforceSettings(on_policy.PolicyGradientSettings):
     """Finished episodes in each update."""
     baseline: bool = True
     """Subtract a learnt value from each return. It also values what a time limit cuts off."""
-    normalize_rewards: bool = False
-    """Scale rewards by the running spread of episodes' totals. Logged returns are never scaled."""
+    return_scale: Positive | None = None
+    """Scale rewards so that episodes' totals have about this spread, whatever the env's units."""
     critic_lr: Positive | None = 0.01
     """The baseline's learning rate."""
 
@@ -46,7 +46,7 @@ class Reinforce(Agent):
         self.hold = HeldNoise(config.noise_hold, self.rng)
         self._sample, self._value = on_policy.sampler(self, setup), on_policy.appraiser(self, setup)
         self.episodes = EpisodeStore(setup.num_envs)
-        self.scaler = RewardScaler(1, config.gamma) if config.normalize_rewards else None
+        self.scaler = RewardScaler(1, config.gamma) if config.return_scale else None
         # Episodes are uneven, so gradients are summed over chunks of one size: one build for all.
         self._chunk = chunk_size(setup.observations, 256)
         observations = np.zeros((self._chunk, setup.observations.width), setup.observations.dtype)
@@ -63,9 +63,9 @@ class Reinforce(Agent):
         self.episodes.add(transition)
         if len(self.episodes.finished) < self.config.batch_episodes:
             return None
-        if self.scaler:
+        if self.scaler and self.config.return_scale:
             self.scaler.measure(np.array([e.reward.sum() for e in self.episodes.finished], float))
-            self.policy.reward_scale = self.scaler.scale
+            self.policy.reward_scale = self.config.return_scale * self.scaler.scale
         steps = self.episodes.take_finished()
         self.policy.encoder.begin_statistics(steps.observation)
         returns = self.returns(steps)
@@ -89,8 +89,7 @@ class Reinforce(Agent):
 
     def returns(self, steps: Transition) -> np.ndarray:
         """`steps` are whole episodes, one after another."""
-        rewards = steps.reward * (self.scaler.scale if self.scaler else 1.0)
-        cut = steps.truncated & ~steps.terminated
+        rewards, cut = steps.reward * self.policy.reward_scale, steps.truncated & ~steps.terminated
         if cut.any():
             rewards[cut] += self.config.gamma * self.baseline(steps.next_observation[cut])
         return discounted_sums(rewards, steps.terminated | steps.truncated, self.config.gamma)

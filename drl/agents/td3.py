@@ -102,4 +102,8 @@ class TD3(Agent):
         return {"loss/critic": errors.square().mean(), "train/q_value": q_value}
 
     def actor_loss(self, observations: Tensor) -> dict[str, Tensor]:
-        return {"loss/actor": -self.critics(observations, self.policy(observations))[0].mean()}
+        unsquashed = self.policy.unsquashed(observations)
+        q = self.critics(observations, unsquashed.tanh())[0]
+        # Far out, tanh has no slope, and an action that had drifted there could never come back.
+        excess = (unsquashed.abs() - 2.5).relu().square().sum(1)
+        return {"loss/actor": (excess - q).mean()}

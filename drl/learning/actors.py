@@ -105,7 +105,10 @@ class DeterministicActor(LayeredPolicy):
         self.layers = self.make_layers(self.encoder.size, self.size)
 
     def forward(self, observations: Observations) -> Tensor:
-        return self.layers(self.encoder(observations)).tanh()
+        return self.unsquashed(observations).tanh()
+
+    def unsquashed(self, observations: Observations) -> Tensor:
+        return self.layers(self.encoder(observations))
 
     def greedy(self, observations: Observations) -> Tensor:
         return self(observations)

@@ -102,6 +102,8 @@ class ReplayScaler(RewardScaler):
         self.register_buffer("factor", torch.zeros(()))
         self.register_buffer("bounds", torch.zeros(2))
         self.lowest = self.highest = 0.0
+        self.counted_until = 0
+        """A time step of the replay."""
 
     def update(self, rewards: np.ndarray, ended: np.ndarray) -> None:
         super().update(rewards, ended)

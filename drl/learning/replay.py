@@ -92,10 +92,7 @@ class Replay(Stateful):
     def update_statistics(self, policy: LayeredPolicy) -> None:
         """Call after each `add`. Doing so in bulk costs a fraction of doing it at each step."""
         buffer = self.buffer
-        count = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
-        if self.hindsight:
-            count = min(buffer.length, self._just_added)
-        if not count or (buffer.added % count and not self.hindsight):
+        if not (count := self._due_for_statistics()):
             return
         times = np.arange(max(buffer.oldest, buffer.added - count), buffer.added) % buffer.length
         if policy.encoder.normalizers():
@@ -103,7 +100,20 @@ class Replay(Stateful):
         if self.scaler:
             _, _, reward, _, terminated, truncated = buffer.arrays
             self.scaler.update(reward[times], terminated[times] | truncated[times])
+            self.scaler.counted_until = buffer.added
             policy.reward_scale = self.scaler.scale
+
+    def _due_for_statistics(self) -> int:
+        """How many of the latest time steps."""
+        buffer = self.buffer
+        if self.hindsight:
+            return self._just_added
+        usual = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
+        if not self.scaler:
+            return 0 if buffer.added % usual else usual
+        # Nothing is learnt until rewards have a scale, so the first stretches are short.
+        counted = self.scaler.counted_until
+        return buffer.added - counted if buffer.added >= counted + min(usual, counted) else 0
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         buffer = self.buffer

@@ -13,4 +13,4 @@ agent:
   batch_episodes: 8
   entropy_weight: 0.03
   observation_spread: 2
-  normalize_rewards: false
+  return_scale: null
