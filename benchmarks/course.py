@@ -11,7 +11,7 @@ from statistics import median
 
 import gymnasium as gym
 import numpy as np
-from common import FIRST_SEED, print_machine, print_table, rounded
+from common import FIRST_SEED, print_machine, print_table, rounded, words
 
 import drl
 
@@ -58,10 +58,15 @@ REMEDIES = [
         {"agent.prioritized": True},
     ),
 ]
+EXERCISES = [
+    ("text1_policy_gradient", {}),
+    ("text1_policy_gradient", {"agent.gamma": 0.2}),
+    ("text1_actor_critic", {}),
+    ("text1_actor_critic", {"agent.lr": 0.01}),
+    ("text1_actor_critic", {"agent.gamma": 0.2, "agent.lr": 0.01}),
+]
 PRESETS = [
     ("text1_q_learning", "gridworld"),
-    ("text1_policy_gradient", "point_goal"),
-    ("text1_actor_critic", "point_goal"),
     ("text1_reinforce", "cartpole"),
     ("text1_dqn", "cartpole"),
     ("text2_dqn", "lunarlander"),
@@ -100,6 +105,9 @@ def targets(pool):
         [f"linear {a}, point_goal", "return", scores(pool, a, "point_goal", compile=False)]
         for a in ("reinforce", "actor_critic")
     ]
+    for agent, changes in EXERCISES:
+        title = " ".join([f"{agent}, point_goal", *words(changes)])
+        rows.append([title, "return", scores(pool, agent, "point_goal", **changes)])
     for name, env in (("frozenlake", gym.make("FrozenLake-v1")), ("taxi", gym.make("Taxi-v4"))):
         starts = env.unwrapped.initial_state_distrib
         best = starts @ drl.solve(env, 0.99).max(1)

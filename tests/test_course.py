@@ -156,3 +156,16 @@ def test_linear_policies_reach_the_point_goal(agent):
     for _ in range(50):
         observation, reward, *_ = env.step(policy(observation))
     assert reward > -1
+
+
+@pytest.mark.parametrize(
+    ("agent", "mended"),
+    [
+        ("text1_policy_gradient", {"agent.gamma": 0.2}),
+        ("text1_actor_critic", {"agent.gamma": 0.2, "agent.lr": 0.01}),
+    ],
+)
+def test_the_point_goal_exercises_fail_as_set_and_work_as_the_course_mends_them(agent, mended):
+    runs = (drl.train(agent, "point_goal", overrides=x, progress=False) for x in ({}, mended))
+    as_set, as_mended = (run.summary["eval_return_mean"] for run in runs)
+    assert as_set < -150 and as_mended > -90

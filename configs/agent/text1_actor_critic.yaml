@@ -1,5 +1,5 @@
 # @package _global_
-# The first text's exercise: linear one-step actor-critic.
+# An exercise in docs/course.md: linear one-step actor-critic.
 # Positions are standardised, since steps of this size diverge on raw ones.
 defaults:
   - actor_critic

@@ -1,5 +1,5 @@
 # @package _global_
-# The first text's DQN.
+# An exercise in docs/course.md: DQN.
 num_envs: 1
 eval_every: 0
 total_steps: 100_000

@@ -1,5 +1,5 @@
 # @package _global_
-# The first text's exercise: linear REINFORCE with plain gradient steps.
+# An exercise in docs/course.md: linear REINFORCE with plain gradient steps.
 # Positions are standardised, since steps of this size diverge on raw ones.
 num_envs: 1
 eval_every: 0

@@ -1,5 +1,5 @@
 # @package _global_
-# The first text's grid world exercise.
+# The grid world exercise in docs/course.md.
 defaults:
   - q_learning
   - _self_

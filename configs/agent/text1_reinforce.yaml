@@ -1,5 +1,5 @@
 # @package _global_
-# The first text's deep REINFORCE.
+# An exercise in docs/course.md: deep REINFORCE.
 num_envs: 1
 eval_every: 0
 total_steps: 200_000

@@ -1,6 +1,6 @@
 # @package _global_
-# The second text's DQN, from a state to all its values. The text leaves the update interval,
-# the learning rate and the pace of epsilon open.
+# An exercise in docs/course.md: DQN from a state to all its values. Its text leaves the update
+# interval, the learning rate and the pace of epsilon open.
 num_envs: 1
 eval_every: 0
 total_steps: 200_000

@@ -1,5 +1,5 @@
 # @package _global_
-# The second text's first attempt: from a state and a one-hot action to one value.
+# An exercise in docs/course.md: DQN from a state and a one-hot action to one value.
 defaults:
   - text2_dqn
   - _self_

@@ -46,10 +46,8 @@ class Model:
         q = np.zeros(self.shape)
         for _ in range(_MOST_SWEEPS):
             values = q.max(1) if policy is None else (q * policy).sum(1)
-            before, q = (
-                q,
-                self._reward + gamma * self._by_pair(self._onward * values[self._successor]),
-            )
+            future = self._by_pair(self._onward * values[self._successor])
+            before, q = q, self._reward + gamma * future
             if np.abs(q - before).max() <= 1e-14 * np.abs(q).max():
                 return q
         raise ConfigError(
