@@ -188,10 +188,8 @@ def interpolated(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
 def tuned_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """What the tuned file contributes to a run with these overrides."""
     choices = {key: overrides[key] for key in (*GROUPS, "config_dir", "env.id") if key in overrides}
-    tuned, plain = (
-        compose(each) | {"for_images": {}} for each in (choices, {**choices, "tuned": None})
-    )
-    return overlay({}, _changes(plain, tuned))
+    changes = _changes(compose({**choices, "tuned": None}), compose(choices)).items()
+    return overlay({}, {key: x for key, x in changes if not key.startswith("for_images.")})
 
 
 def _lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:

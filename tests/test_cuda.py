@@ -22,7 +22,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUD
 
 
 @pytest.mark.parametrize(
-    ("agent", "tuning"), [*((a, {}) for a in NEURAL), ("dqn", {"prioritized": True})]
+    ("agent", "tuning"),
+    [*((a, {}) for a in NEURAL), ("dqn", {"prioritized": True, "quantiles": 4})],
 )
 def test_captured_updates_match_eager_ones_and_resume_exactly(agent, tuning):
     options = {"device": "auto", "tuning": tuning, "eval_every": 100}

@@ -46,6 +46,15 @@ def test_returns_get_their_size_and_values_their_bounds():
     assert scaler.scale == pytest.approx(10 / (8 / 5))  # Now that a reward is rare.
 
 
+def test_targets_are_held_to_what_rewards_allow_also_with_a_bonus_of_the_users():
+    with live("dqn", "Constant-v0", 30, tuning={"gamma": 0.5, "n_step": 1}) as parts:
+        replay = parts.agent.replay
+    batch, wild = replay.experience(torch.arange(2), 0.5), torch.tensor([-1e9, 1e9])
+    assert replay.unscaled(replay.possible(wild, batch)).tolist() == pytest.approx([0, 2])
+    held = replay.possible(wild, batch._replace(reward=3 * batch.reward))
+    assert replay.unscaled(held).tolist() == pytest.approx([0, 6], rel=0.01)
+
+
 def test_q_values_are_in_the_envs_units():
     tuning = {"gamma": 0.9, "lr": 0.05, "lr_decay_steps": 4000, "tau": 0.2, "train_every": 12}
     seen = {}

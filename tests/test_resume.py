@@ -45,6 +45,7 @@ from drl.run.checkpoints import list_checkpoints
         ("ppo", {"workers": 2, "average_steps": 100}),
         ("dqn", {"num_envs": 1, "env.exclusive": True, "video_every": 400}),
         ("dqn", {"tuning": {"quantiles": 5, "prioritized": True}, "compile": True}),
+        ("sac", {"tuning": {"critics": 3, "critic_torso": "layer_norm"}, "compile": True}),
         ("sac", {"workers": 3, "num_envs": 5}),
     ],
     ids=str,

@@ -13,7 +13,7 @@ from drl.agents.settings import AgentSettings, NetworkSettings
 from drl.engine import Engine
 from drl.learning.buffer import Buffer
 from drl.learning.episodes import EpisodeStore
-from drl.learning.networks import PolicyNetwork
+from drl.learning.networks import LayeredPolicy, PolicyNetwork
 from drl.learning.optimizer import TargetNetwork
 from drl.learning.recurrent import writing_memory
 from drl.learning.stateful import Stateful
@@ -94,6 +94,8 @@ class Agent(Stateful, ABC):
     def start_from(self, weights: dict[str, Any]) -> None:
         """Begin with another run's policy."""
         self.policy.load_state_dict(weights)
+        if isinstance(self.policy, LayeredPolicy):
+            self.policy.reward_scale = 1.0  # This run finds its own.
         for module in self.modules():
             if isinstance(module, TargetNetwork):
                 module.follow(1.0)

@@ -12,7 +12,7 @@ from drl.agents.base import Agent, Metrics, Setup
 from drl.agents.off_policy import ReplaySettings, Schedule, make_replay
 from drl.agents.quantiles import quantile_loss
 from drl.learning import schedules
-from drl.learning.exploration import EpsilonGreedy, EpsilonSettings, HoldLaw, Silence
+from drl.learning.exploration import EpsilonGreedy, EpsilonSettings, Hold, HoldLaw, Silence
 from drl.learning.losses import difference, huber, pick
 from drl.learning.networks import Form, QNetwork
 from drl.learning.optimizer import TargetNetwork
@@ -24,7 +24,7 @@ from drl.settings import Count, Fraction, Positive, PositiveCount
 
 
 class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
-    epsilon_hold: Annotated[int, pydantic.Field(ge=1, le=10_000)] = 1
+    epsilon_hold: Hold = 1
     """Each random action is held for up to this many steps."""
     hold_law: HoldLaw = "uniform"
     """Holds of every length are as likely or, with `zeta`, mostly short and now and then long."""
@@ -155,7 +155,7 @@ class DQN(Agent):
                 next_value = pick(next_q, self.policy.greedy(batch.next_observation))
             else:
                 next_value = next_q.amax(1)
-            target = batch.reward + batch.discount * self.replay.possible(next_value)
+            target = batch.reward + batch.discount * self.replay.possible(next_value, batch)
             if self.config.advantage_learning:
                 target = target - self.action_gap(batch)
         q = pick(self.policy(batch.observation), batch.action)

@@ -1,24 +1,19 @@
 """What the agents that learn from replay share: its settings, and when they make updates."""
 
-import functools
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
 import pydantic
-import torch
-from torch import Tensor
 
 from drl.agents.base import NOTHING, Metrics, Setup
 from drl.agents.settings import OptimizerSettings
 from drl.engine import Engine
 from drl.errors import ConfigError
-from drl.learning.critics import Critic, Ensemble
 from drl.learning.hindsight import Hindsight
-from drl.learning.networks import LayeredPolicy
 from drl.learning.normalization import ReplayScaler
 from drl.learning.replay import Replay
-from drl.learning.torsos import Torso
-from drl.settings import BatchSize, Count, Fraction, Positive, PositiveCount, PositiveFraction
+from drl.learning.replay_statistics import update_statistics
+from drl.settings import BatchSize, Count, Positive, PositiveCount, PositiveFraction
 
 
 class ReplaySettings(OptimizerSettings):
@@ -44,33 +39,6 @@ class ReplaySettings(OptimizerSettings):
     """How many such goals each step gets."""
     lag: bool = False
     """Make a step's updates after the next actions are chosen, so they can run as the envs step."""
-
-
-class ContinuousSettings(ReplaySettings):
-    train_every: PositiveCount = 2
-    """Steps between rounds of updates, whatever the number of envs."""
-    n_step: PositiveCount = 1
-    """Rewards summed before bootstrapping."""
-    critics: PositiveCount = 2
-    """How many estimates of Q(s, a) are learnt."""
-    critic_torso: Torso | None = None
-    """The critics' `torso`; by default the actor's."""
-    pessimism: Fraction = 1.0
-    """From trusting the critics' mean at 0 to their minimum at 1, against overestimation."""
-    policy_delay: PositiveCount = 1
-    """Updates of the critics for each of the actor."""
-    noise_hold: PositiveCount = 1
-    """Exploration's noise is now and then held for up to this many steps."""
-
-    def estimate(self, values: Tensor) -> Tensor:
-        """One value from those of [critic, batch]."""
-        lowest = functools.reduce(torch.minimum, values)
-        return lowest if self.pessimism == 1 else values.mean(0).lerp(lowest, self.pessimism)
-
-
-def make_critics(config: ContinuousSettings, actor: LayeredPolicy) -> Ensemble:
-    size = len(actor.actions.low)
-    return Ensemble([Critic(actor, size, config.critic_torso) for _ in range(config.critics)])
 
 
 def make_replay(
@@ -107,7 +75,7 @@ class Schedule:
 
     def after_step(self, agent: Any) -> Metrics:
         """The metrics of the latest update."""
-        agent.replay.update_statistics(agent.policy)
+        update_statistics(agent.replay, agent.policy)
         if not self._had_its_turn:
             self._catch_up(agent)
         metrics, self._metrics, self._had_its_turn = self._metrics, {}, False

@@ -10,6 +10,7 @@ from drl.agents.base import Agent, Setup
 from drl.agents.settings import OptimizerSettings
 from drl.learning.actors import Actor
 from drl.learning.critics import Critic, ValueHead, value
+from drl.learning.exploration import Hold
 from drl.learning.recurrent import MemorySettings, Observations
 from drl.learning.torsos import Activation, initialize_orthogonal
 from drl.settings import Fraction, NonNegative, Positive, PositiveCount
@@ -35,7 +36,7 @@ class PolicyGradientSettings(OptimizerSettings):
     log_std: float = 0.0
     """For continuous actions, the log of the first spread, in half-widths of their range."""
 
-    noise_hold: PositiveCount = 1
+    noise_hold: Hold = 1
     """Exploration's noise is now and then held for up to this many steps."""
 
     @property

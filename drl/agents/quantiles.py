@@ -17,16 +17,12 @@ def quantile_loss(agent: Any, batch: Experience, weights: Tensor) -> dict[str, T
     config = agent.config
     with torch.no_grad():
         chooser = agent.policy if config.double else agent.target.network
-        next_quantiles = agent.target.network.quantiles(
-            batch.next_observation
-        )  # [batch, N, action]
-        following = pick(next_quantiles, chooser.greedy(batch.next_observation)[:, None])
-        reward = (
-            batch.reward - agent.action_gap(batch) if config.advantage_learning else batch.reward
-        )
-        targets = reward[:, None] + batch.discount[:, None] * agent.replay.possible(
-            following
-        )  # [batch, N]
+        next_action = chooser.greedy(batch.next_observation)
+        every = agent.target.network.quantiles(batch.next_observation)  # [batch, N, action]
+        following = agent.replay.possible(pick(every, next_action[:, None]), batch)
+        targets = batch.reward[:, None] + batch.discount[:, None] * following  # [batch, N]
+        if config.advantage_learning:
+            targets = targets - agent.action_gap(batch)[:, None]
     quantiles = pick(agent.policy.quantiles(batch.observation), batch.action[:, None])
     errors = targets[:, :, None] - quantiles[:, None, :]  # [batch, target, quantile]
     levels = (torch.arange(config.quantiles, device=errors.device) + 0.5) / config.quantiles

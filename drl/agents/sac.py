@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.off_policy import ContinuousSettings, Schedule, make_critics, make_replay
+from drl.agents.continuous import ContinuousSettings, make_critics
+from drl.agents.off_policy import Schedule, make_replay
 from drl.learning.actors import SquashedActor
 from drl.learning.exploration import HeldNoise
 from drl.learning.losses import difference

@@ -103,7 +103,7 @@ class ConnectFour(gym.Env[np.ndarray, Any]):
         return False
 
 
-class BitFlip(gym.Env[dict[str, np.ndarray], Any]):
+class BitFlip(gym.Env[Any, Any]):
     """Flip one bit a step until all match the goal, within a step for each (Andrychowicz et al.,
     2017). Every other step costs 1, and random play almost never sees anything else."""
 

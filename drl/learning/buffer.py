@@ -68,8 +68,8 @@ class Buffer(Stateful):
         )
         """Each field as [time, env, ...]."""
         self._host = [torch.from_numpy(array).flatten(0, 1) for array in self.arrays]
-        self._on_device = [tensor.to(device) for tensor in self._host]
-        self.tensors = Batch(*self._on_device)
+        self._fields = [tensor.to(device) for tensor in self._host]
+        self.tensors = Batch(*self._fields)
         """Each field as [transition, ...]. On a GPU, current as of the last `upload`."""
         self._uploaded = 0 if device.type != "cpu" else None
 
@@ -109,7 +109,7 @@ class Buffer(Stateful):
             return
         for span in ring_spans(self._uploaded, self.added, self.length):
             rows = slice(span.start * self.num_envs, span.stop * self.num_envs)
-            for tensor, host in zip(self._on_device, self._host, strict=True):
+            for tensor, host in zip(self._fields, self._host, strict=True):
                 tensor[rows].copy_(host[rows], non_blocking=True)
         self._uploaded = self.added
 

@@ -1,15 +1,17 @@
 """Exploration for agents with networks: epsilon-greedy, and noise that persists."""
 
 import bisect
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+import pydantic
 
 from drl.learning import schedules
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 from drl.settings import Fraction, PositiveCount, PositiveFraction, Settings
 
+Hold = Annotated[int, pydantic.Field(ge=1, le=10_000)]
 HoldLaw = Literal["uniform", "zeta"]
 
 

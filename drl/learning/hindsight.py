@@ -45,12 +45,13 @@ class Hindsight(Stateful):
         self.rng, self.episodes = np.random.default_rng([seed, 1]), EpisodeStore(num_envs)
         self.goal_ends_episodes = True
         """Until the env is seen to go on from one. Its `compute_terminated` is asked first."""
-        self.checked = self.disagreements = 0
+        self.checked = self.disagreements = self.just_given = 0
 
     def forward(self, transition: Transition) -> list[Transition]:
         too_long = self.episodes.lengths >= _LONGEST - 1
         self.episodes.add(transition._replace(truncated=transition.truncated | too_long))
         finished, self.episodes.finished = self.episodes.finished, []
+        self.just_given = self.copies * sum(len(episode.reward) for episode in finished)
         return [version for episode in finished for version in self._versions(episode)]
 
     def _versions(self, episode: Transition) -> list[Transition]:

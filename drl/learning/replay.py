@@ -10,15 +10,12 @@ from drl.errors import ConfigError
 from drl.learning.buffer import Buffer
 from drl.learning.frames import FrameBuffer
 from drl.learning.hindsight import Hindsight
-from drl.learning.networks import LayeredPolicy
 from drl.learning.normalization import ReplayScaler
 from drl.learning.returns import n_step_return
 from drl.learning.sequences import replayed
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
-
-_STEPS_PER_STATISTICS = 256
 
 
 class Experience(NamedTuple):
@@ -65,11 +62,8 @@ class Replay(Stateful):
             kind = FrameBuffer
         elif any(part.kind == "image" and part.in_bytes for part in observations.parts):
             setting += " (less with env.images.stacked=true, if each image is a stack of frames)"
-        self.buffer, self.hindsight = (
-            kind(observations, actions, num_envs, size, setting),
-            hindsight,
-        )
-        self._just_added = 0
+        self.buffer = kind(observations, actions, num_envs, size, setting)
+        self.hindsight = hindsight
         self._lookahead = torch.arange(self._span)[:, None] * num_envs
         self.scaler: ReplayScaler | None = None
 
@@ -80,40 +74,12 @@ class Replay(Stateful):
     def add(self, transition: Transition) -> None:
         if not self.hindsight:
             return self._store(transition)
-        before = self.buffer.added
         for episode in self.hindsight(transition):
             for step in zip(*(field[:, None] for field in episode), strict=True):
                 self._store(Transition(*step))
-        self._just_added = self.buffer.added - before
 
     def _store(self, transition: Transition) -> None:
         self.buffer.add(transition)
-
-    def update_statistics(self, policy: LayeredPolicy) -> None:
-        """Call after each `add`. Doing so in bulk costs a fraction of doing it at each step."""
-        buffer = self.buffer
-        if not (count := self._due_for_statistics()):
-            return
-        times = np.arange(max(buffer.oldest, buffer.added - count), buffer.added) % buffer.length
-        if policy.encoder.normalizers():
-            policy.encoder.update_statistics(buffer.observations_at(times))
-        if self.scaler:
-            _, _, reward, _, terminated, truncated = buffer.arrays
-            self.scaler.update(reward[times], terminated[times] | truncated[times])
-            self.scaler.counted_until = buffer.added
-            policy.reward_scale = self.scaler.scale
-
-    def _due_for_statistics(self) -> int:
-        """How many of the latest time steps."""
-        buffer = self.buffer
-        if self.hindsight:
-            return self._just_added
-        usual = min(buffer.length, 1 + _STEPS_PER_STATISTICS // buffer.num_envs)
-        if not self.scaler:
-            return 0 if buffer.added % usual else usual
-        # Nothing is learnt until rewards have a scale, so the first stretches are short.
-        counted = self.scaler.counted_until
-        return buffer.added - counted if buffer.added >= counted + min(usual, counted) else 0
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         buffer = self.buffer
@@ -142,9 +108,14 @@ class Replay(Stateful):
     def observations(self, indices: Tensor) -> Tensor:
         return self.buffer.tensors.observation[indices]
 
-    def possible(self, values: Tensor) -> Tensor:
+    def possible(self, values: Tensor, batch: Experience) -> Tensor:
         """Held to what the rewards could add up to, so that values cannot run away."""
-        return values.clamp(*self.scaler.bounds) if self.scaler else values
+        if not self.scaler:
+            return values
+        # A subclass may have added to the batch's rewards. Otherwise these lie just inside.
+        for_ever = 0.999 * batch.reward / (1 - batch.discount).clamp(min=1e-9)
+        low, high = self.scaler.bounds
+        return values.clamp(low.minimum(for_ever.amin()), high.maximum(for_ever.amax()))
 
     def unscaled(self, values: Tensor) -> Tensor:
         """In the units of the env's rewards."""

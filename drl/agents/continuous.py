@@ -1,0 +1,42 @@
+"""What SAC and TD3 share: several critics, and how far to trust them."""
+
+import functools
+from typing import Annotated
+
+import pydantic
+import torch
+from torch import Tensor
+
+from drl.agents.off_policy import ReplaySettings
+from drl.learning.critics import Critic, Ensemble
+from drl.learning.exploration import Hold
+from drl.learning.networks import LayeredPolicy
+from drl.learning.torsos import Torso
+from drl.settings import Fraction, PositiveCount
+
+
+class ContinuousSettings(ReplaySettings):
+    train_every: PositiveCount = 2
+    """Steps between rounds of updates, whatever the number of envs."""
+    n_step: PositiveCount = 1
+    """Rewards summed before bootstrapping."""
+    critics: Annotated[int, pydantic.Field(ge=1, le=64)] = 2
+    """How many estimates of Q(s, a) are learnt."""
+    critic_torso: Torso | None = None
+    """The critics' `torso`; by default the actor's."""
+    pessimism: Fraction = 1.0
+    """From trusting the critics' mean at 0 to their minimum at 1, against overestimation."""
+    policy_delay: PositiveCount = 1
+    """Updates of the critics for each of the actor."""
+    noise_hold: Hold = 1
+    """Exploration's noise is now and then held for up to this many steps."""
+
+    def estimate(self, values: Tensor) -> Tensor:
+        """One value from those of [critic, batch]."""
+        lowest = functools.reduce(torch.minimum, values)
+        return lowest if self.pessimism == 1 else values.mean(0).lerp(lowest, self.pessimism)
+
+
+def make_critics(config: ContinuousSettings, actor: LayeredPolicy) -> Ensemble:
+    size = len(actor.actions.low)
+    return Ensemble([Critic(actor, size, config.critic_torso) for _ in range(config.critics)])
