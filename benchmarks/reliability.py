@@ -1,9 +1,10 @@
 """Kills, the cost of checkpoints, and a long run.
 
-python benchmarks reliability [kills] [checkpoints] [long_run] [--kills 100]
+python benchmarks reliability [kills] [checkpoints] [frames] [long_run] [--kills 100]
 """
 
 import argparse
+import itertools
 import random
 import subprocess
 import sys
@@ -13,12 +14,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import psutil
 from common import HERE, TRAIN, print_machine, print_table, words
 
 import drl
 from drl.compose import compose
 from drl.run import tensor_files
+from drl.run.checkpoints import load_newest, save_checkpoint
 from drl.training.assembly import assembled, resolve
 from drl.training.trainer import Trainer
 
@@ -120,6 +123,30 @@ def checkpoints(folder, options):
     ]
 
 
+def frames(folder, options):
+    """Atari's replay, filled with 500 steps of Pong from each env over and over."""
+    config = resolve(compose({"env": "pong", "agent.buffer_size": 1_000_000, "compile": False}))
+    with assembled(config, None) as parts:
+        parts.envs.start()
+        rng, replay, seconds = np.random.default_rng(0), parts.agent.replay, []
+        played = [parts.envs.step(rng.integers(6, size=config.num_envs))[0] for _ in range(500)]
+        before, steps = psutil.Process().memory_info().rss, itertools.cycle(played)
+        for step, count in enumerate((1_000_000, *[config.checkpoint_every] * 2)):
+            for transition in itertools.islice(steps, count // config.num_envs):
+                replay.add(transition)
+            began = time.perf_counter()
+            save_checkpoint(folder, step, parts.state.take(), config.keep_checkpoints)
+            seconds.append(time.perf_counter() - began)
+        memory, began = psutil.Process().memory_info().rss - before, time.perf_counter()
+        parts.state.put_back(load_newest(folder, print))
+    loading = time.perf_counter() - began
+    disk = sum(path.stat().st_size for path in (folder / "checkpoints").rglob("*"))
+    return [
+        ["1,000,000 Pong transitions", f"{memory / 1e9:.1f} GB, loaded in {loading:.0f} s"],
+        ["their three checkpoints", f"{disk / 1e9:.2f} GB, the last saved in {seconds[-1]:.1f} s"],
+    ]
+
+
 def long_run(folder, options):
     steps, points = 10 * resolve(compose({"agent": options.agent})).total_steps, []
 
@@ -144,7 +171,7 @@ def long_run(folder, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (kills, long_run, checkpoints)}
+    parts = {part.__name__: part for part in (kills, long_run, checkpoints, frames)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--kills", type=int, default=100)

@@ -11,8 +11,10 @@ from helpers import (
     broken_run,
     last_state,
     launch,
+    live,
     train,
 )
+from test_frames import stacked_noise
 
 import drl
 from drl.engine import Engine
@@ -133,3 +135,14 @@ def test_masks_and_memory_are_captured_and_resume_exactly(agent):
 
 def test_tables_stay_on_the_cpu():
     assert train("q_learning", device="auto").summary["device"] == "cpu"
+
+
+def test_stacked_frames_reach_the_gpu_as_a_plain_buffers_rows_do():
+    rows = []
+    for stacked in (True, False):
+        rest = {"device": "cuda", "env.images.stacked": stacked, "tuning": {"learning_starts": 999}}
+        with live("dqn", stacked_noise, 400, **rest) as parts:
+            replay = parts.agent.replay
+            indices = torch.from_numpy(replay.sample(99, np.random.default_rng(0))).cuda()
+            rows.append(replay.experience(indices, 0.5).next_observation)
+    assert torch.equal(*rows)

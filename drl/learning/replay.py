@@ -48,7 +48,7 @@ class Replay(Stateful):
         hindsight: Hindsight | None = None,
     ) -> None:
         super().__init__()
-        self._n_step, self._length, self._burn_in = n_step, length, burn_in
+        self._length, self._burn_in = length, burn_in
         self._span, self._remembers = burn_in + length + n_step - 1, observations.memory_size > 0
         if size < self._span * num_envs:
             raise ConfigError(

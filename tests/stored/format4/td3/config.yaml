@@ -1,0 +1,81 @@
+format_version: 4
+agent:
+  name: td3
+  target: drl.agents.td3:TD3
+  gamma: 0.99
+  lr: 0.001
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  encoder: null
+  convolutions: null
+  hidden:
+  - 4
+  torso: plain
+  activation: relu
+  normalize_observations: true
+  normalize_images: false
+  observation_spread: 1.0
+  max_grad_norm: null
+  weight_decay: 0.03
+  buffer_size: 40
+  batch_size: 4
+  learning_starts: 20
+  train_every: 8
+  gradient_steps: 1
+  n_step: 2
+  tau: 0.03
+  return_scale: 20.0
+  hindsight: false
+  hindsight_goals: 4
+  lag: true
+  critics: 2
+  critic_torso: null
+  pessimism: 1.0
+  policy_delay: 2
+  noise_hold: 60
+  action_noise: 0.2
+  target_noise: 0.2
+  target_noise_clip: 0.5
+env:
+  name: pendulum
+  id: Pendulum-v1
+  suite: null
+  kwargs:
+    max_episode_steps: 20
+  eval_kwargs: {}
+  metrics: []
+  masks: auto
+  envpool: false
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+    stacked: auto
+seed: 0
+total_steps: 64
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 32
+eval_episodes: 2
+best_by: null
+final_eval_episodes: 2
+average_steps: 2048
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 100
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null
+has_image_defaults: false
