@@ -12,7 +12,7 @@ from toy_envs import Match, Walk
 
 import drl
 from drl.learning.exploration import EpsilonGreedy, HeldNoise
-from drl.learning.normalization import PixelNormalizer, ReplayScaler
+from drl.learning.normalization import PixelNormalizer, ReturnScaler
 from drl.run import folder
 
 
@@ -37,7 +37,7 @@ def test_what_is_learnt_does_not_depend_on_units(agent):
 
 
 def test_returns_get_their_size_and_values_their_bounds():
-    scaler, on = ReplayScaler(1, 0.5, size=10), np.zeros((2, 1), bool)
+    scaler, on = ReturnScaler(1, 0.5, size=10), np.zeros((2, 1), bool)
     scaler.update(np.zeros((2, 1)), on)
     assert scaler.factor == 0
     scaler.update(np.array([[-6.0], [11]]), on)  # The returns so far are 0, 0, -6 and 8.

@@ -29,7 +29,7 @@ def test_a_time_limit_is_not_the_end_of_value(agent):
         "dqn": {**fast, "tau": 0.2, "train_every": 12},
         "sac": {**fast, "tau": 0.5, "alpha": 1e-9, "target_entropy": -1e3, "train_every": 16},
         "td3": {**fast, "tau": 0.5, "train_every": 8},
-        "reinforce": {**fast, "critic_lr": 0.05},
+        "reinforce": {**fast, "critic_lr": 0.05, "return_scale": 3},
         "actor_critic": {**fast, "normalize_rewards": False},
         "ppo": {**fast, "critic_lr": None, "target_kl": None},
     }.get(agent, {})

@@ -10,7 +10,7 @@ from drl.agents.settings import OptimizerSettings
 from drl.engine import Engine
 from drl.errors import ConfigError
 from drl.learning.hindsight import Hindsight
-from drl.learning.normalization import ReplayScaler
+from drl.learning.normalization import ReturnScaler
 from drl.learning.replay import Replay
 from drl.learning.replay_statistics import update_statistics
 from drl.settings import BatchSize, Count, Positive, PositiveCount, PositiveFraction
@@ -53,7 +53,7 @@ def make_replay(
         options["hindsight"], count, n_step = Hindsight(setup.observations, count, *goals), 1, 1
     replay = kind(*spaces, count, config.buffer_size, n_step, **options)
     if config.return_scale:
-        replay.scaler = ReplayScaler(count, config.gamma, config.return_scale)
+        replay.scaler = ReturnScaler(count, config.gamma, config.return_scale)
     return replay
 
 

@@ -12,7 +12,7 @@ from drl.learning.critics import policy_and_value
 from drl.learning.episodes import EpisodeStore
 from drl.learning.exploration import HeldNoise
 from drl.learning.losses import difference
-from drl.learning.normalization import RewardScaler
+from drl.learning.normalization import ReturnScaler
 from drl.learning.returns import discounted_sums, standardize
 from drl.learning.rollout import Steps
 from drl.learning.transition import Transition
@@ -27,7 +27,7 @@ class ReinforceSettings(on_policy.PolicyGradientSettings):
     baseline: bool = True
     """Subtract a learnt value from each return. It also values what a time limit cuts off."""
     return_scale: Positive | None = None
-    """Scale rewards so that episodes' totals have about this spread, whatever the env's units."""
+    """Scale rewards so that episodes' totals have about this size, whatever the env's units."""
     critic_lr: Positive | None = 0.01
     """The baseline's learning rate."""
 
@@ -46,7 +46,8 @@ class Reinforce(Agent):
         self.hold = HeldNoise(config.noise_hold, self.rng)
         self._sample, self._value = on_policy.sampler(self, setup), on_policy.appraiser(self, setup)
         self.episodes = EpisodeStore(setup.num_envs)
-        self.scaler = RewardScaler(1, config.gamma) if config.return_scale else None
+        size = config.return_scale
+        self.scaler = ReturnScaler(1, config.gamma, size) if size else None
         # Episodes are uneven, so gradients are summed over chunks of one size: one build for all.
         self._chunk = chunk_size(setup.observations, 256)
         observations = np.zeros((self._chunk, setup.observations.width), setup.observations.dtype)
@@ -63,9 +64,9 @@ class Reinforce(Agent):
         self.episodes.add(transition)
         if len(self.episodes.finished) < self.config.batch_episodes:
             return None
-        if self.scaler and self.config.return_scale:
+        if self.scaler:
             self.scaler.measure(np.array([e.reward.sum() for e in self.episodes.finished], float))
-            self.policy.reward_scale = self.config.return_scale * self.scaler.scale
+            self.policy.reward_scale = self.scaler.scale
         steps = self.episodes.take_finished()
         self.policy.encoder.begin_statistics(steps.observation)
         returns = self.returns(steps)

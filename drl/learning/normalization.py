@@ -86,7 +86,7 @@ class RewardScaler(Stateful):
         self.scale = variance**-0.5 if variance > 1e-12 else 1.0
 
 
-class ReplayScaler(RewardScaler):
+class ReturnScaler(RewardScaler):
     """Gives discounted returns a typical size of `size`, and none so far over five times that.
 
     The limit is for rare rewards (Lee et al., 2025). Until one has been counted, `factor` is 0.

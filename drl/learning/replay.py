@@ -10,7 +10,7 @@ from drl.errors import ConfigError
 from drl.learning.buffer import Buffer
 from drl.learning.frames import FrameBuffer
 from drl.learning.hindsight import Hindsight
-from drl.learning.normalization import ReplayScaler
+from drl.learning.normalization import ReturnScaler
 from drl.learning.returns import n_step_return
 from drl.learning.sequences import replayed
 from drl.learning.stateful import Stateful
@@ -65,7 +65,7 @@ class Replay(Stateful):
         self.buffer = kind(observations, actions, num_envs, size, setting)
         self.hindsight = hindsight
         self._lookahead = torch.arange(self._span)[:, None] * num_envs
-        self.scaler: ReplayScaler | None = None
+        self.scaler: ReturnScaler | None = None
 
     def __len__(self) -> int:
         buffer = self.buffer
