@@ -47,7 +47,7 @@ class _UserFiles(FileConfigSource):
         result = super().load_config(config_path)
         path = Path(self.path, self._normalize_file_name(config_path))
         result.header = self._get_header_dict(path.read_text(encoding="utf-8-sig"))
-        if config_path.startswith("tuned/"):
+        if config_path.startswith(("tuned/", "images/")):
             result.header["package"] = "_global_"
         return result
 

@@ -75,7 +75,8 @@ class Schedule:
 
     def after_step(self, agent: Any) -> Metrics:
         """The metrics of the latest update."""
-        update_statistics(agent.replay, agent.policy)
+        normalizes = self._config.normalize_observations or self._config.normalize_images
+        update_statistics(agent.replay, agent.policy, normalizes)
         if not self._had_its_turn:
             self._catch_up(agent)
         metrics, self._metrics, self._had_its_turn = self._metrics, {}, False

@@ -8,13 +8,13 @@ from drl.learning.replay import Replay
 _STEPS_AT_ONCE = 256
 
 
-def update_statistics(replay: Replay, policy: LayeredPolicy) -> None:
+def update_statistics(replay: Replay, policy: LayeredPolicy, normalizes: bool) -> None:
     """Call after each `add`."""
     if not (count := _time_steps_due(replay)):
         return
     buffer, scaler = replay.buffer, replay.scaler
     times = np.arange(max(buffer.oldest, buffer.added - count), buffer.added) % buffer.length
-    if policy.encoder.normalizers():
+    if normalizes and policy.encoder.normalizers():
         policy.encoder.update_statistics(buffer.observations_at(times))
     if scaler:
         _, _, reward, _, terminated, truncated = buffer.arrays
