@@ -64,7 +64,10 @@ PARTS = {
         *scaled("ppo/cartpole", 450, 100_000),
         *scaled("sac/pendulum", -172.7, 20_000),
     ],
-    "pong": [("dqn/pong final_eval_episodes=30", 18)],
+    "pong": [
+        ("dqn/pong final_eval_episodes=30", 18),
+        ("dqn/pong final_eval_episodes=30 env.id=PongNoFrameskip-v4 total_steps=800000", 18),
+    ],
 }
 
 
