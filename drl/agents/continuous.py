@@ -10,7 +10,9 @@ from torch import Tensor
 from drl.agents.off_policy import ReplaySettings
 from drl.learning.critics import Critic, Ensemble
 from drl.learning.exploration import Hold
+from drl.learning.losses import difference
 from drl.learning.networks import LayeredPolicy
+from drl.learning.replay import Experience, Replay
 from drl.learning.torsos import Torso
 from drl.settings import Fraction, PositiveCount
 
@@ -40,3 +42,12 @@ class ContinuousSettings(ReplaySettings):
 def make_critics(config: ContinuousSettings, actor: LayeredPolicy) -> Ensemble:
     size = len(actor.actions.low)
     return Ensemble([Critic(actor, size, config.critic_torso) for _ in range(config.critics)])
+
+
+def regress_critics(
+    critics: Ensemble, replay: Replay, batch: Experience, target: Tensor
+) -> dict[str, Tensor]:
+    """The squared error of every critic against one target for each transition."""
+    q = critics(batch.observation, batch.action)  # [critic, batch]
+    errors = difference(q, target.expand(len(q), -1))
+    return {"loss/critic": errors.square().mean(), "train/q_value": replay.unscaled(q.mean())}

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.continuous import ContinuousSettings, make_critics
+from drl.agents.continuous import ContinuousSettings, make_critics, regress_critics
 from drl.agents.off_policy import Schedule, make_replay
 from drl.learning.actors import SquashedActor
 from drl.learning.exploration import HeldNoise
-from drl.learning.losses import difference
 from drl.learning.optimizer import Optimizer, TargetNetwork
 from drl.learning.replay import Experience
 from drl.learning.transition import Transition
@@ -93,10 +92,7 @@ class SAC(Agent):
             next_q = self.config.estimate(self.targets(batch.next_observation, action))
             soft_value = next_q - self.log_alpha[0].exp() * log_density
             target = batch.reward + batch.discount * soft_value
-        q = self.critics(batch.observation, batch.action)
-        errors = difference(q, target.expand(len(q), -1))
-        q_value = self.replay.unscaled(q.mean())
-        return {"loss/critic": errors.square().mean(), "train/q_value": q_value}
+        return regress_critics(self.critics, self.replay, batch, target)
 
     def actor_loss(self, observations: Tensor, noise: Tensor) -> dict[str, Tensor]:
         config, size = self.config, self.policy.size

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.continuous import ContinuousSettings, make_critics
+from drl.agents.continuous import ContinuousSettings, make_critics, regress_critics
 from drl.agents.off_policy import Schedule, make_replay
 from drl.learning.actors import DeterministicActor
 from drl.learning.exploration import HeldNoise
-from drl.learning.losses import difference
 from drl.learning.optimizer import TargetNetwork
 from drl.learning.replay import Experience
 from drl.learning.transition import Transition
@@ -97,10 +96,7 @@ class TD3(Agent):
             action = (self.target_policy(batch.next_observation) + blur).clamp(-1, 1)
             next_q = config.estimate(self.targets(batch.next_observation, action))
             target = batch.reward + batch.discount * next_q  # [batch]
-        q = self.critics(batch.observation, batch.action)  # [critic, batch]
-        errors = difference(q, target.expand(len(q), -1))
-        q_value = self.replay.unscaled(q.mean())
-        return {"loss/critic": errors.square().mean(), "train/q_value": q_value}
+        return regress_critics(self.critics, self.replay, batch, target)
 
     def actor_loss(self, observations: Tensor) -> dict[str, Tensor]:
         unsquashed = self.policy.unsquashed(observations)

@@ -59,12 +59,10 @@ class FrameBuffer(Buffer):
     ) -> None:
         assert observations.stack
         depth, columns = observations.stack.shape[0], observations.stack.columns
-        start, frame_bytes = (
-            4 * observations.float_count + columns.start,
-            columns.stop - columns.start,
-        )
-        short: Any = _ShortRow(observations.width - frame_bytes + 4 * depth)
-        stack_columns, frame_bytes = slice(start, start + frame_bytes), frame_bytes // depth
+        start = 4 * observations.float_count + columns.start
+        stack_bytes = columns.stop - columns.start
+        stack_columns, frame_bytes = slice(start, start + stack_bytes), stack_bytes // depth
+        short: Any = _ShortRow(observations.width - stack_bytes + 4 * depth)
         spare = max(size // 16, min(2 * size, _SPARE_BYTES // frame_bytes)) + 6 * depth * num_envs
         piece = max(1, min(_PIECE_BYTES // frame_bytes, size // 16))
         count, device = math.ceil((size + spare) / piece) * piece, torch.get_default_device()
