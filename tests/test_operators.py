@@ -16,7 +16,7 @@ from drl.engine import pointwise
 from drl.engine.kernel import Kernel, Machine, host, object_code
 from drl.engine.program import Program
 from drl.engine.threads import Helper, runtime_kernels
-from drl.engine.trace import Trace, tensors_in
+from drl.engine.trace import Trace
 
 aten = torch.ops.aten
 FLOATS = [torch.float32, torch.float64]
@@ -68,7 +68,7 @@ class Draws:
 def built(function, native=True, **options):
     trace = Trace(function, [])
     assert not trace.obstacle
-    expected = [x.detach().clone() for x in tensors_in(trace.output)]
+    expected = [x.detach().clone() for x in trace.outputs]
     trace.undo()
     program = Program(trace, **options)
     assert program.is_native == native

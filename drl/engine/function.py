@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map_only
 from drl.engine.guards import Guard
 from drl.engine.runners import Runner, as_tensors
 from drl.engine.trace import Trace
+from drl.garbage import collection_paused
 
 # Recording again costs about as much as some hundreds of plain calls.
 _FREE_CHANGES, _CALLS_PER_CHANGE = 2, 2000
@@ -83,7 +84,9 @@ class Function:
         trace.undo()
         trace.output = tree_map_only(torch.Tensor, torch.Tensor.detach, trace.output)
         try:
-            self._replay = self._backend.build(trace)
+            # Collections would slow a build, and freeing one CUDA graph aborts another's capture.
+            with collection_paused():
+                self._replay = self._backend.build(trace)
             output = self._replay(values)
             self._backend.settle()
             return output

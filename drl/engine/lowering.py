@@ -41,7 +41,7 @@ class Lowering:
             return
         # In evaluation mode, batch norm's other results are empty.
         results = call.results[:1] if name == "native_batch_norm" else call.results
-        tensors = tensors_in((call.args, call.kwargs, results))
+        tensors = call.operands + tensors_in(results)
         for tensor in call.written:
             self._untouched.pop(storage_of(tensor), None)
         try:

@@ -31,7 +31,7 @@ class Program:
         lowering, outputs = Rules(), []
         for call in trace.calls:
             lowering.add(call)
-        for tensor in tensors_in(trace.output):
+        for tensor in trace.outputs:
             outputs.append(out := torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu"))
             copy = torch.ops.aten.copy_.default
             lowering.add(Call(copy, False, (out, tensor.detach()), {}, [out], [out]))

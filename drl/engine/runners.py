@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from drl.engine.overlap import Overlap
 from drl.engine.program import Program
-from drl.garbage import collection_paused
 
 Runner = Callable[[Sequence[ArrayLike]], Any]
 _copy = np.ndarray.copy
@@ -101,12 +100,8 @@ def cuda_graph(
         for block in (uploaded, staged)
     )
     arrays, graph = [mirror.numpy() for mirror in mirrors], torch.cuda.CUDAGraph()
-    # Freeing another graph would abort the capture, and a failed one leaves its own stream set.
-    with (
-        collection_paused(),
-        torch.cuda.stream(torch.cuda.current_stream()),
-        torch.cuda.graph(graph),
-    ):
+    # A failed capture would leave its own stream set.
+    with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
         output = function(*arguments)
 
     def run(values: Sequence[ArrayLike]) -> Any:

@@ -3,7 +3,8 @@
 `make_fx` does the same, but importing it costs over a second of every start.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 
@@ -26,14 +27,28 @@ class Call:
     written: list[Tensor]
     """The operands that it changes in place."""
 
+    @property
+    def operands(self) -> list[Tensor]:
+        return tensors_in((*self.args, *self.kwargs.values()))
+
 
 def storage_of(tensor: Tensor) -> int:
     """A trace keeps every tensor alive, so no two of its storages share this number."""
     return int(tensor.untyped_storage()._cdata)
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
+def tensors_in(operands: Iterable[Any]) -> list[Tensor]:
+    """Of an ATen call, whose operands nest only as lists. `tree_leaves` takes ten times as long."""
+    flat = [x for each in operands for x in (each if isinstance(each, list | tuple) else (each,))]
+    return [x for x in flat if isinstance(x, Tensor)]
+
+
+def _aliases(operands: Iterable[Any]) -> list[Any]:
+    """The originals may yet be reshaped in place."""
+    return [
+        x.detach() if isinstance(x, Tensor) else _aliases(x) if isinstance(x, list | tuple) else x
+        for x in operands
+    ]
 
 
 class Trace(TorchDispatchMode):
@@ -56,11 +71,15 @@ class Trace(TorchDispatchMode):
         self._generators = {generator: generator.get_state() for generator in generators}
         with _Escapes(self), self:
             self.output = function(*arguments)
-        for tensor in tensors_in(self.output):
+        for tensor in self.outputs:
             self._note(tensor)
         cpu = torch.default_generator
         if len(generators) > 1 and not torch.equal(cpu.get_state(), self._generators[cpu]):
             self.obstruct("it draws random numbers on the CPU; pass device= to the draw")
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return tensors_in(tree_leaves(self.output))
 
     def undo(self) -> None:
         for tensor, before in reversed(self._backups):
@@ -77,7 +96,7 @@ class Trace(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        operands = tensors_in((args, kwargs))
+        operands = tensors_in((*args, *kwargs.values()))
         self._inspect(func, args, kwargs, operands)
         if self.obstacle:
             return func(*args, **kwargs)
@@ -98,15 +117,15 @@ class Trace(TorchDispatchMode):
                 self.obstruct("it writes to a NumPy array through a tensor")
             self._backups.append((tensor.detach(), tensor.detach().clone()))
         result = func(*args, **kwargs)
-        self._inspect(func, args, kwargs, tensors_in(result))
+        results = [result] if isinstance(result, Tensor) else tree_leaves(result)
+        self._inspect(func, args, kwargs, tensors := tensors_in(results))
         if not self.obstacle:
-            made = set(map(storage_of, tensors_in(result))) - set(map(storage_of, operands))
+            made = set(map(storage_of, tensors)) - set(map(storage_of, operands))
             self._own |= made
             if made or written:  # Anything else is a view, which needs no work.
-                # Aliases, since the originals may yet be reshaped in place.
-                parts = args, kwargs, tree_leaves(result), written
-                aliases = tree_map_only(Tensor, Tensor.detach, parts)
-                self.calls.append(Call(func, torch.is_grad_enabled(), *aliases))
+                named = dict(zip(kwargs, _aliases(kwargs.values()), strict=True))
+                parts = tuple(_aliases(args)), named, _aliases(results), _aliases(written)
+                self.calls.append(Call(func, torch.is_grad_enabled(), *parts))
         return result
 
     def _note(self, tensor: Tensor) -> None:
@@ -136,10 +155,18 @@ class Trace(TorchDispatchMode):
 
 
 def _written(func: Any, args: Any, kwargs: Any) -> list[Tensor]:
-    given = dict(zip((p.name for p in func._schema.arguments), args, strict=False)) | kwargs
-    names = [p.name for p in func._schema.arguments if p.alias_info and p.alias_info.is_write]
+    places = _written_places(func)
+    return tensors_in([args[i] if i < len(args) else kwargs.get(name) for i, name in places])
+
+
+@functools.cache
+def _written_places(func: Any) -> list[tuple[int, str]]:
     # Batch norm updates its running statistics without saying so in its schema.
-    return tensors_in([given.get(name) for name in (*names, "running_mean", "running_var")])
+    return [
+        (i, p.name)
+        for i, p in enumerate(func._schema.arguments)
+        if (p.alias_info and p.alias_info.is_write) or p.name in ("running_mean", "running_var")
+    ]
 
 
 class _Escapes(TorchFunctionMode):
