@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field
 
+from drl import __version__
 from drl.settings import Count, PositiveCount, Settings, overlay
 
 _NAMES_IN_USE = (
@@ -150,6 +151,7 @@ class RunConfig(Settings):
     # What changes if the env turns out to show images, by dotted key; and whether it did.
     for_images: dict[str, Any] = {}
     has_image_defaults: bool = False
+    started_by: str = __version__  # The version whose defaults the run has.
 
     def with_image_defaults(self) -> dict[str, Any]:
         changes = {**self.for_images, "has_image_defaults": bool(self.for_images)}

@@ -172,12 +172,12 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(capsys):
     assert b"50%|" in drawn
 
 
-def test_help_covers_every_command_without_importing_torch(cli):
+def test_help_covers_every_command_and_neither_it_nor_solve_waits_for_torch(cli):
     script = f"""
 import sys
 from drl.cli.main import main
 assert not any(main([name, "--help"]) for name in {list(COMMANDS)})
-assert "torch" not in sys.modules
+assert not main(["solve", "env=frozenlake"]) and "torch" not in sys.modules
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT)
     assert all(f"drl {name} " in output and f"  {name} " in cli("--help") for name in COMMANDS)

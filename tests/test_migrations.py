@@ -12,6 +12,7 @@ from toy_envs import UNIT, AnySpaces
 import drl
 from drl.learning.critics import Critic
 from drl.run import folder
+from drl.run.files import FORMAT_VERSION
 from drl.run.migrations import migrated
 
 
@@ -59,10 +60,12 @@ def test_a_format_2_run_goes_on_as_that_version_took_it():
 
 def test_a_sweep_of_an_earlier_version_is_carried_on_in_its_folder():
     shared = settings("dqn", total_steps=60, run_dir="sweep")
-    older = {"env.masks": False, "env.own_return": "as_made", "agent.lag": False}
-    older |= {"env.images.channels": "shorter", "env.images.scale": "dtype"}
-    older |= {"env.images.stacked": False, "agent.return_scale": None}
-    (first,) = drl.sweep({"seed": [0]}, shared | older)
+    (first,) = drl.sweep({"seed": [0]}, shared | {"agent.lag": False, "agent.return_scale": None})
+    (refused,) = drl.sweep({"seed": [0]}, shared)  # This version's defaults are known, and differ.
+    assert "cannot change" in str(refused)
+    config = first.dir / "config.yaml"
+    text = config.read_text().replace(f"format_version: {FORMAT_VERSION}", "format_version: 4")
+    config.write_text(text.partition("started_by")[0])
     assert drl.sweep({"seed": [0]}, shared) == [first]
     (longer,) = drl.sweep({"seed": [0]}, shared | {"total_steps": 90})
     assert longer.summary["steps"] == 90 and not folder.read_config(longer.dir)["agent"]["lag"]

@@ -171,3 +171,13 @@ def test_report_groups_runs_marks_unfinished_ones_and_keeps_text_as_text(cli):
     assert "data:image/png;base64" in page and "http" not in page.split("base64")[0]
     clock = [(point.step, point.value) for point in events(runs[0].dir).Scalars("time/seconds")]
     assert read_scalars(runs[0].dir)["time/seconds"] == clock
+
+
+def test_a_report_takes_away_the_figures_of_the_one_before_but_not_the_users_files(two_envs):
+    drl.report(group_by=[], formats=["svg"])
+    for name in ("profiles.svg", "aggregate.png"):
+        Path("report", name).write_text("The user's work")
+    drl.report("source")
+    left = {path.name for path in Path("report").iterdir() if path.stem not in ("report", "curves")}
+    assert left == {"profiles.svg", "aggregate.png"}
+    assert Path("report/report.png").exists() and not Path("report/report.svg").exists()

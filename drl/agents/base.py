@@ -16,6 +16,7 @@ from drl.learning.episodes import EpisodeStore
 from drl.learning.networks import LayeredPolicy, PolicyNetwork
 from drl.learning.optimizer import TargetNetwork
 from drl.learning.recurrent import writing_memory
+from drl.learning.replay import Replay
 from drl.learning.stateful import Stateful
 from drl.learning.transition import Transition
 from drl.spaces import ActionCodec, ObservationCodec
@@ -85,11 +86,12 @@ class Agent(Stateful, ABC):
 
     def cut_episodes(self, envs: list[int]) -> None:
         """These envs could not be restored on a resume, and have begun new episodes."""
-        for module in self.modules():
-            if isinstance(module, Buffer):
-                module.truncate_latest(envs)
-            if isinstance(module, EpisodeStore):
-                module.discard(envs)
+        parts = list(self.children())
+        for part in parts:
+            if isinstance(part, Buffer | EpisodeStore | Replay):
+                part.cut_episodes(envs)
+            else:
+                parts.extend(part.children())
 
     def start_from(self, weights: dict[str, Any]) -> None:
         """Begin with another run's policy."""

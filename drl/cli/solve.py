@@ -8,7 +8,7 @@ import numpy as np
 import drl
 from drl.compose import compose
 from drl.config import EnvConfig
-from drl.envs.make import EnvMaker
+from drl.envs.registry import make_registered
 from drl.errors import ConfigError, unknown
 from drl.imports import project_on_path
 from drl.tabular.board import board_of
@@ -27,7 +27,7 @@ def solution_text(given: dict[str, Any]) -> str:
     )
     if config.wrappers or config.shaping:
         raise ConfigError("An env's transition model does not describe it under wrappers.")
-    with project_on_path(), EnvMaker(config).task() as env:
+    with project_on_path(), make_registered(config, config.kwargs | config.eval_kwargs) as env:
         model = Model(env)
         board = board_of(env, *model.shape)
         first = int(getattr(env.observation_space, "start", 0))

@@ -1,22 +1,19 @@
 """From an env's config to the env itself."""
 
 import copy
-import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from drl.config import EnvConfig
-from drl.envs import suites
 from drl.envs.pools import make_pool
+from drl.envs.registry import construct, make_registered, require_id
 from drl.envs.wrapper_state import WrapperState, layers
-from drl.envs.wrappers import PotentialShaping
-from drl.errors import ConfigError, DrlError
-from drl.imports import import_class, import_module
+from drl.envs.wrappers import Env, PotentialShaping
+from drl.errors import ConfigError
+from drl.imports import import_class
 
-Env = gym.Env[Any, Any]
 AnyEnv = Env | gym.vector.VectorEnv
 EnvFactory = Callable[..., AnyEnv]
 
@@ -47,8 +44,8 @@ _ADVICE = "Pass a function that makes the env."
 
 class EnvMaker:
     def __init__(self, config: EnvConfig, factory: EnvFactory | None = None) -> None:
-        if factory is None and not config.id:
-            raise ConfigError("env.id is required, as in: env=gym env.id=CartPole-v1")
+        if factory is None:
+            require_id(config)
         self.config, self._factory = config, factory
         self.is_registered = factory is None
         self.label = config.id or "The env"
@@ -96,7 +93,7 @@ class EnvMaker:
 
     def _make(self, changes: dict[str, Any]) -> Any:
         kwargs = {**self.config.kwargs, **changes}
-        env = self._factory(**kwargs) if self._factory else self._registered(kwargs)
+        env = self._factory(**kwargs) if self._factory else make_registered(self.config, kwargs)
         if not isinstance(env, gym.Env | gym.vector.VectorEnv):
             raise ConfigError(
                 f"The env function should return a gymnasium.Env or VectorEnv, not {env!r}."
@@ -115,7 +112,7 @@ class EnvMaker:
             kind = import_class(
                 wrapper.target, gym.vector.VectorWrapper if is_batch else gym.Wrapper
             )
-            env = _construct(kind, env, **wrapper.kwargs)
+            env = construct(kind, env, **wrapper.kwargs)
         return env
 
     def _require_plain(self, what: str, also: dict[str, Any] | None = None) -> None:
@@ -141,34 +138,5 @@ class EnvMaker:
         env = self._make(curriculum[stage].kwargs if stage < len(curriculum) else {})
         if shaping:
             shaper = import_class(shaping.target, PotentialShaping)
-            env = _construct(shaper, env, gamma, **shaping.kwargs)
+            env = construct(shaper, env, gamma, **shaping.kwargs)
         return env
-
-    def _registered(self, kwargs: dict[str, Any]) -> Env:
-        module, _, name = str(self.config.id).rpartition(":")
-        if module:
-            import_module(module)
-        suites.register(name)
-        # The checker costs time on every step; `Envs` checks what training depends on.
-        kwargs = {"disable_env_checker": True, **kwargs}
-        if self.config.suite:
-            return _construct(suites.MAKERS[self.config.suite], name, **kwargs)
-        return _construct(gym.make, name, **kwargs)
-
-
-def _construct(constructor: Callable[..., Env], /, *args: Any, **kwargs: Any) -> Env:
-    """An id or argument that Gymnasium refuses is bad input; users' code keeps its traceback."""
-    try:
-        return constructor(*args, **kwargs)
-    except DrlError:
-        raise
-    except Exception as error:
-        cause: BaseException = error
-        while cause.__context__ and not isinstance(cause, gym.error.Error):
-            cause = cause.__context__
-        frames = [Path(frame.filename) for frame in traceback.extract_tb(cause.__traceback__)]
-        libraries = (Path(gym.__file__).parent, Path(__file__).parent)
-        if not all(any(frame.is_relative_to(root) for root in libraries) for frame in frames):
-            raise
-        what = args[0] if isinstance(args[0], str) else constructor.__name__
-        raise ConfigError(f"Cannot make {what}: {cause or type(cause).__name__}") from None

@@ -7,9 +7,10 @@ from typing import Any
 import gymnasium as gym
 
 from drl.envs import masks, randomness
-from drl.envs.make import Env, EnvMaker
+from drl.envs.make import EnvMaker
 from drl.envs.score import Scorekeeper
 from drl.envs.wrapper_state import State, layers
+from drl.envs.wrappers import Env
 from drl.errors import BrokenEnv
 from drl.spaces import ActionCodec
 

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium import spaces, wrappers
 from gymnasium.utils import seeding
 
+from drl.envs.wrappers import Env
 from drl.errors import ConfigError
 from drl.extras import require_extra
 
-Env = gym.Env[Any, Any]
 _PACKAGES = {"atari": ("ale_py", "cv2"), "minatar": ("minatar",), "minigrid": ("minigrid",)}
 _MINATAR_ZOOM = 24
 

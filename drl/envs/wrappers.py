@@ -9,6 +9,8 @@ from drl.envs.score import as_reward
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
+Env = gym.Env[Any, Any]
+
 
 class PotentialShaping(gym.Wrapper[Any, Any, Any, Any], ABC):
     """Adds gamma * potential(s') - potential(s) to each reward.

@@ -91,9 +91,8 @@ class Buffer(Stateful):
         )
         self.added += 1
 
-    def truncate_latest(self, envs: list[int]) -> None:
+    def cut_episodes(self, envs: list[int]) -> None:
         if self.added:
-            envs = [env for env in envs if env < self.num_envs]  # Hindsight lines all up as one.
             self.arrays.truncated[(self.added - 1) % self.length, envs] = True
             if self._uploaded:
                 self._uploaded = min(self._uploaded, self.added - 1)

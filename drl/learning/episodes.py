@@ -37,7 +37,7 @@ class EpisodeStore(Stateful):
         self.finished.clear()
         return steps
 
-    def discard(self, envs: list[int]) -> None:
+    def cut_episodes(self, envs: list[int]) -> None:
         self.lengths[envs] = 0
 
     def get_extra_state(self) -> dict[str, Any]:

@@ -80,6 +80,9 @@ class RewardScaler(Stateful):
         self.count += returns.size
         self.sum += float(returns.sum())
         self.sum_of_squares += float(np.vdot(returns, returns))
+        self._rescale(returns)
+
+    def _rescale(self, latest: np.ndarray) -> None:
         mean, mean_square = self.sum / self.count, self.sum_of_squares / self.count
         # Returns that barely differ are scaled by their size instead.
         variance = max(mean_square - mean**2, 0.01 * mean_square)
@@ -112,9 +115,8 @@ class ReturnScaler(RewardScaler):
         for_ever = self.scale / max(1 - self._gamma, 1e-9)
         self.bounds[0], self.bounds[1] = self.lowest * for_ever, self.highest * for_ever
 
-    def measure(self, returns: np.ndarray) -> None:
-        super().measure(returns)
-        self.largest = max(self.largest, float(np.abs(returns).max()))
+    def _rescale(self, latest: np.ndarray) -> None:
+        self.largest = max(self.largest, float(np.abs(latest).max()))
         if typical := max((self.sum_of_squares / self.count) ** 0.5, self.largest / 5):
             self.scale = self._size / typical
             self.factor.fill_(self.scale)

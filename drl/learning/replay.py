@@ -81,6 +81,9 @@ class Replay(Stateful):
     def _store(self, transition: Transition) -> None:
         self.buffer.add(transition)
 
+    def cut_episodes(self, envs: list[int]) -> None:
+        (self.hindsight.episodes if self.hindsight else self.buffer).cut_episodes(envs)
+
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         buffer = self.buffer
         buffer.upload()

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from drl.errors import RunError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ def migrated_config(config: dict[str, Any], version: int) -> dict[str, Any]:
     for since, behaviour in _BEFORE_FORMAT.items():
         if version < since and isinstance(config.get("env"), dict):
             config = overlay(config, behaviour)
-    return config
+    return config if version >= 5 else {**config, "started_by": f"0.{version}.0"}
 
 
 def as_first_asked(
@@ -24,7 +24,7 @@ def as_first_asked(
 ) -> dict[str, Any]:
     """What a repeated command stands for. An earlier version had other defaults, so for one of its
     runs only the keys that are `typed` count."""
-    if not _BEFORE_FORMAT[4].items() <= flatten(saved).items():
+    if saved.get("started_by") == wanted["started_by"]:
         return wanted
     keys = {*typed, "agent.name", "env.name", "run_dir"} - {"agent", "env"}
     starts = tuple(f"{key}." for key in keys)

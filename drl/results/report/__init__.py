@@ -16,7 +16,6 @@ from drl.results.report.groups import Labels, RunGroup, group_runs
 from drl.results.report.runs import RETURNS, RunRecord, read_runs
 from drl.results.report.tables import Cell, Row
 from drl.results.settings import ReportSettings
-from drl.run.files import write_output
 
 _TAG_NAMES = {RETURNS: "training return", "eval/mean_return": "evaluation return"}
 
@@ -58,8 +57,8 @@ def report(runs: str | Path | Sequence[str | Path] = "runs", **settings: Any) ->
     every_run = [_run_row(group, run, config.score) for group in groups for run in group.runs]
     document.page.append(tables.as_html(every_run))
     header = "env", "group", "seed", "run", "tag", "step", "seconds", "value"
-    files = {"curves.csv": tables.as_csv(header, _points(groups, config.tags)), **document.files()}
-    return [write_output(config.out / name, data) for name, data in files.items()][-1]
+    document.attach("curves.csv", tables.as_csv(header, _points(groups, config.tags)))
+    return document.write(config.out)
 
 
 def _require_score(runs: list[RunRecord], score: str) -> None:

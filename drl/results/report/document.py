@@ -2,10 +2,14 @@
 
 import base64
 import html
-from collections.abc import Sequence
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from drl.results.report import tables
 from drl.results.report.tables import Row
+from drl.run.files import reporting_write_errors, write_output
 
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>drl report</title>
@@ -54,6 +58,29 @@ class Document:
         self.page.append(f'<img alt="{html.escape(description)}" src="{source}">')
         self._files |= {f"{name}.{kind}": files[kind] for kind in self._formats}
 
-    def files(self) -> dict[str, bytes]:
-        texts = {"md": self._markdown, "tex": self._latex, "html": [*self.page, "</html>\n"]}
-        return self._files | {f"report.{kind}": "\n".join(x).encode() for kind, x in texts.items()}
+    def attach(self, name: str, data: bytes) -> None:
+        self._files[name] = data
+
+    def write(self, folder: Path) -> Path:
+        """Takes the place of any report that is there. Returns the page."""
+        self.attach("report.md", "\n".join(self._markdown).encode())
+        self.attach("report.tex", "\n".join(self._latex).encode())
+        for name, data in self._files.items():
+            write_output(folder / name, data)
+        page = folder.expanduser() / "report.html"
+        with reporting_write_errors(page):
+            for path in _as_written_beside(page):
+                if path.name not in self._files:
+                    path.unlink()
+        notes = [f"<!-- beside: {name} {zlib.crc32(x)} -->" for name, x in self._files.items()]
+        return write_output(page, "\n".join([*self.page, *notes, "</html>\n"]).encode())
+
+
+def _as_written_beside(page: Path) -> Iterator[Path]:
+    """The files that came with a page, and that nobody has edited since."""
+    text = page.read_text("utf-8", "replace") if page.is_file() else ""
+    for name, checksum in re.findall(r"^<!-- beside: (\w+\.\w+) (\d+) -->$", text, re.MULTILINE):
+        if (path := page.with_name(name)).is_file() and zlib.crc32(path.read_bytes()) == int(
+            checksum
+        ):
+            yield path

@@ -13,7 +13,7 @@ from drl.results.report.runs import RETURNS, RunRecord
 
 # These change nothing that a run learns or scores.
 _BOOKKEEPING = (
-    *("seed", "progress", "workers"),
+    *("seed", "progress", "workers", "started_by"),
     *("log_every", "video_every", "checkpoint_every", "keep_checkpoints"),
 )
 
