@@ -12,7 +12,7 @@ from toy_envs import Match, Walk
 
 import drl
 from drl.learning.exploration import EpsilonGreedy, HeldNoise
-from drl.learning.normalization import PixelNormalizer, ReturnScaler
+from drl.learning.normalization import DampingNormalizer, PixelNormalizer, ReturnScaler
 from drl.run import folder
 
 
@@ -69,6 +69,15 @@ def test_the_mean_image_is_taken_away_and_all_pixels_get_one_scale():
     normalizer.update(np.array([[100, 9], [108, 7], [108, 9], [100, 7]], np.uint8))
     assert normalizer(torch.tensor([108.0, 7])).tolist() == pytest.approx(
         [4 / 8.5**0.5, -(8.5**-0.5)]
+    )
+
+
+def test_an_entry_that_is_mostly_zero_is_damped_whatever_its_units():
+    normalizer = DampingNormalizer(4)
+    for row in ([1, 0, 0, 0], [3, 2, 2000, 0]):
+        normalizer.update(np.array([row]))
+    assert normalizer(torch.tensor([3.0, 2, 2000, 5])).tolist() == pytest.approx(
+        [1, 1 / 8, 1 / 8, 0]
     )
 
 

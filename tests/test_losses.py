@@ -7,10 +7,11 @@ import pytest
 import torch
 from gymnasium import spaces
 from helpers import live
-from torch import tensor
+from torch import arange, tensor
 from toy_envs import UNIT, AnySpaces
 
 from drl.learning.actors import SquashedActor
+from drl.learning.buffer import Batch
 from drl.learning.distributions import Gaussian
 from drl.learning.losses import difference
 from drl.learning.replay import Experience
@@ -174,6 +175,30 @@ def test_td3_losses(pessimism, next_q):
         critic, target = agent.critic_loss(batch, tensor([[9.0]]))["loss/critic"], 1 + 0.5 * next_q
         assert critic.item() == pytest.approx(((1 - target) ** 2 + (3 - target) ** 2) / 2)
         assert agent.actor_loss(STATES[:1])["loss/actor"].item() == pytest.approx(-(1 + 8 * 0.25))
+
+
+def test_critics_value_the_models_prediction_and_only_successors_train_the_model():
+    tuning = {"hidden": [], "dynamics": True, "normalize_observations": False, "critics": 1}
+    with live("td3", lambda: AnySpaces(UNIT, UNIT), tuning=tuning) as parts:
+        critics, model = parts.agent.critics, parts.agent.critics.dynamics
+    set_table(model, [[0.0], [2]])  # An action moves the state by twice itself.
+    set_critics(critics, [[0.0, 0, 3]])  # Of the state, the action and the prediction.
+    state, action = tensor([[1.0]]), tensor([[0.5]], requires_grad=True)
+    q = critics(state, action)
+    assert (q.item(), torch.autograd.grad(q, action)[0].item()) == (6, 6)
+    replayed = critics(state, action.detach())
+    assert torch.autograd.grad(replayed, model.layers[0].weight, allow_unused=True) == (None,)
+    stored = Batch(state, action, None, tensor([[-1.0]]), None, None)
+    assert model.loss(stored, tensor([0])).item() == 9
+
+
+def test_the_model_learns_what_an_action_does():
+    tuning = {"dynamics": True, "train_every": 1, "buffer_size": 3000, "hidden": [32]}
+    with live("sac", "pendulum", 3000, tuning=tuning, compile=True) as parts:
+        model, states = parts.agent.critics.dynamics, parts.agent.replay.observations(arange(3000))
+    pushed, pulled = (model(states, torch.full((3000, 1), x))[:, 2] for x in (1.0, -1.0))
+    # A torque from -2 to 2, at 3 rad/s^2 for each unit, for 0.05 s.
+    assert ((pushed - pulled) / model.normalizer.scale[2]).mean().item() == pytest.approx(0.6, 0.15)
 
 
 def test_td3_moves_its_actor_and_targets_at_every_other_update_and_ddpg_at_each():

@@ -60,6 +60,15 @@ def test_sum_tree_inverts_the_running_sum(weights):
     assert all(weights[index] for index in tree.find(np.array([0.0, 1.0])))
 
 
+def test_recency_favours_the_newest_transitions_also_after_the_ring_has_wrapped():
+    replay = Replay(*CODECS, 1, 4, 1, recency=1)
+    for time in range(6):
+        replay.add(step(time, 1))
+    times = replay.observations(torch.from_numpy(replay.sample(20_000, np.random.default_rng(0))))
+    shares = np.bincount(times[:, 0].int()) / 20_000
+    assert shares == pytest.approx(np.array([0, 0, 1, 3, 5, 7]) / 16, abs=0.01)
+
+
 def test_prioritized_sampling_follows_the_intended_distribution():
     replay = PrioritizedReplay(*CODECS, 1, 4, 1, alpha=0.5)
     for time in range(4):

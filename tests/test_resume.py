@@ -55,6 +55,13 @@ def test_resuming_anywhere_and_often_changes_nothing(agent, options):
     assert_same_run(unbroken.dir, broken_run(agent, **INTERVALS, **options))
 
 
+def test_a_model_damping_and_recency_resume_exactly():
+    tuning = {"dynamics": True, "damp_sparse": True, "recency": 1}
+    options = {"tuning": tuning, "compile": True, "final_eval_episodes": 1, "checkpoint_every": 130}
+    unbroken = train("td3", "pendulum", **options)
+    assert_same_run(unbroken.dir, broken_run("td3", "pendulum", crashes=(200, 500), **options))
+
+
 IN_TEST_SUITES = {"atari", "pong", "minatar", "minigrid", "ant"}
 
 

@@ -1,7 +1,7 @@
 """What SAC and TD3 share: several critics, and how far to trust them."""
 
 import functools
-from typing import Annotated
+from typing import Annotated, Any
 
 import pydantic
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from drl.agents.off_policy import ReplaySettings
 from drl.learning.critics import Critic, Ensemble
+from drl.learning.dynamics import Dynamics
 from drl.learning.exploration import Hold
 from drl.learning.losses import difference
 from drl.learning.networks import LayeredPolicy
@@ -28,6 +29,8 @@ class ContinuousSettings(ReplaySettings):
     """The critics' `torso`; by default the actor's."""
     pessimism: Fraction = 1.0
     """From trusting the critics' mean at 0 to their minimum at 1, against overestimation."""
+    dynamics: bool = False
+    """Learn to predict the next observation, and give the critics that as a further input."""
     policy_delay: PositiveCount = 1
     """Updates of the critics for each of the actor."""
     noise_hold: Hold = 1
@@ -40,8 +43,10 @@ class ContinuousSettings(ReplaySettings):
 
 
 def make_critics(config: ContinuousSettings, actor: LayeredPolicy) -> Ensemble:
-    size = len(actor.actions.low)
-    return Ensemble([Critic(actor, size, config.critic_torso) for _ in range(config.critics)])
+    dynamics = Dynamics(actor) if config.dynamics else None
+    size = len(actor.actions.low) + (dynamics.size if dynamics else 0)
+    critics = [Critic(actor, size, config.critic_torso) for _ in range(config.critics)]
+    return Ensemble(critics, dynamics)
 
 
 def regress_critics(
@@ -51,3 +56,11 @@ def regress_critics(
     q = critics(batch.observation, batch.action)  # [critic, batch]
     errors = difference(q, target.expand(len(q), -1))
     return {"loss/critic": errors.square().mean(), "train/q_value": replay.unscaled(q.mean())}
+
+
+def improve_critics(agent: Any, loss: Tensor, indices: Tensor, lr: Tensor) -> dict[str, Tensor]:
+    """A gradient step on the critics' `loss`, and on that of their model if they have one."""
+    model, stored = agent.critics.dynamics, agent.replay.buffer.tensors
+    curves = {"loss/dynamics": model.loss(stored, indices)} if model else {}
+    agent.critic_optimizer.minimize(sum(curves.values(), loss), lr)
+    return curves

@@ -64,7 +64,9 @@ class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
         return "dueling" if self.dueling else "action_input" if self.action_input else "plain"
 
     @pydantic.model_validator(mode="after")
-    def _one_form(self) -> Self:
+    def _no_contradiction(self) -> Self:
+        if self.prioritized and self.recency:
+            raise ValueError("prioritized=true decides what is replayed, so it needs recency=0")
         if self.action_input and self.dueling:
             raise ValueError("action_input=true needs agent.dueling=false")
         return self

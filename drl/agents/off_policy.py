@@ -13,7 +13,7 @@ from drl.learning.hindsight import Hindsight
 from drl.learning.normalization import ReturnScaler
 from drl.learning.replay import Replay
 from drl.learning.replay_statistics import update_statistics
-from drl.settings import BatchSize, Count, Positive, PositiveCount, PositiveFraction
+from drl.settings import BatchSize, Count, NonNegative, Positive, PositiveCount, PositiveFraction
 
 
 class ReplaySettings(OptimizerSettings):
@@ -21,6 +21,8 @@ class ReplaySettings(OptimizerSettings):
     """How many of the latest transitions are kept."""
     batch_size: BatchSize = 128
     """Transitions in each update."""
+    recency: NonNegative = 0.0
+    """A transition's chance of being replayed is this power of its place, from oldest to newest."""
     learning_starts: Count = 1000
     """Steps of random actions before the first update."""
     train_every: PositiveCount = 8
@@ -45,7 +47,7 @@ def make_replay(
     config: ReplaySettings, setup: Setup, kind: type[Replay] = Replay, **options: Any
 ) -> Replay:
     spaces, count = (setup.observations, setup.actions), setup.num_envs
-    n_step = config.n_step
+    n_step, options["recency"] = config.n_step, config.recency
     if config.hindsight:
         if setup.observations.memory_size:
             raise ConfigError("agent.hindsight replays single steps, so it cannot have memory.")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.continuous import ContinuousSettings, make_critics, regress_critics
+from drl.agents.continuous import ContinuousSettings, improve_critics, make_critics, regress_critics
 from drl.agents.off_policy import Schedule, make_replay
 from drl.learning.actors import SquashedActor
 from drl.learning.exploration import HeldNoise
@@ -82,7 +82,7 @@ class SAC(Agent):
 
     def learn_critics(self, indices: Tensor, noise: Tensor, lr: Tensor) -> dict[str, Tensor]:
         critic = self.critic_loss(self.replay.experience(indices, self.config.gamma), noise[0])
-        self.critic_optimizer.minimize(critic["loss/critic"], lr)
+        critic |= improve_critics(self, critic["loss/critic"], indices, lr)
         self.targets.follow(self.config.tau)
         return critic
 

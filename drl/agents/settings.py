@@ -53,6 +53,8 @@ class NetworkSettings(AgentSettings):
     normalize_observations: bool = True
     """Standardise numeric observations by running statistics, which are saved with the policy.
     With an `encoder` of your own, the default is false."""
+    damp_sparse: bool = False
+    """As they are standardised, shrink the entries that are mostly 0, such as contact forces."""
     normalize_images: bool = False
     """Take the running mean image away from each image, and standardise what is left."""
     observation_spread: Positive = 1.0
@@ -71,9 +73,8 @@ class NetworkSettings(AgentSettings):
         """What the built-in policy networks take after the spaces: `hidden`, `activation`, the
         observations' `spread` and, unless the network is a plain MLP, its `Body`."""
         spread = self.observation_spread if self.normalize_observations else None
-        keys = {"encoder"} if self.encoder else set()
+        keys = {key for key in ("encoder", "normalize_images", "damp_sparse") if getattr(self, key)}
         keys |= {"convolutions"} if self.convolutions is not None else set()
-        keys |= {"normalize_images"} if self.normalize_images else set()
         keys |= {"torso"} if self.torso != "plain" else set()
         keys |= {"memory", "memory_size"} if self.memory_columns else set()
         return self.hidden, self.activation, spread, *[self.model_dump(include=keys)] * bool(keys)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from drl.agents.base import Agent, Metrics, Setup
-from drl.agents.continuous import ContinuousSettings, make_critics, regress_critics
+from drl.agents.continuous import ContinuousSettings, improve_critics, make_critics, regress_critics
 from drl.agents.off_policy import Schedule, make_replay
 from drl.learning.actors import DeterministicActor
 from drl.learning.exploration import HeldNoise
@@ -86,7 +86,7 @@ class TD3(Agent):
 
     def learn_critics(self, indices: Tensor, noise: Tensor, lr: Tensor) -> dict[str, Tensor]:
         critic = self.critic_loss(self.replay.experience(indices, self.config.gamma), noise)
-        self.critic_optimizer.minimize(critic["loss/critic"], lr)
+        critic |= improve_critics(self, critic["loss/critic"], indices, lr)
         return critic
 
     def critic_loss(self, batch: Experience, noise: Tensor) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from drl.learning.actors import Actor
 from drl.learning.distributions import Distribution
+from drl.learning.dynamics import Dynamics
 from drl.learning.networks import LayeredPolicy
 from drl.learning.recurrent import Observations
 from drl.learning.torsos import Torso
@@ -62,13 +63,20 @@ class Ensemble(nn.Module):
     Each layer is one product for all, so that threads take a member each and share no data.
     """
 
-    def __init__(self, critics: Sequence[Critic]) -> None:
+    def __init__(self, critics: Sequence[Critic], dynamics: Dynamics | None = None) -> None:
+        """With `dynamics`, each critic takes what that predicts after the action."""
         super().__init__()
         self.encoders = nn.ModuleList(critic.encoder for critic in critics)
         self.layers = _stacked([critic.layers for critic in critics])
+        self.dynamics = dynamics
 
     def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
-        inputs = [torch.cat([encoder(observations), actions], 1) for encoder in self.encoders]
+        shared = [actions]
+        if self.dynamics:
+            # An actor's gradient passes through the model, but a TD error must not train it.
+            with torch.set_grad_enabled(actions.requires_grad):
+                shared.append(self.dynamics(observations, actions))
+        inputs = [torch.cat([encoder(observations), *shared], 1) for encoder in self.encoders]
         return self.layers(torch.stack(inputs)).squeeze(2)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from drl.learning.branches import Convolutions, OneHot, UsersModule, join
-from drl.learning.normalization import Normalizer, PixelNormalizer
+from drl.learning.normalization import DampingNormalizer, Normalizer, PixelNormalizer
 from drl.learning.recurrent import Cell, Observations, Recurrent, Sequences, rows_of
 from drl.learning.torsos import Torso
 from drl.spaces.observations import ObservationCodec, Part
@@ -22,6 +22,7 @@ class Body(TypedDict, total=False):
     encoder: dict[str, Any]
     convolutions: list[list[int]]
     normalize_images: bool
+    damp_sparse: bool
     torso: Torso
     memory: Cell
     memory_size: int
@@ -92,15 +93,14 @@ class Encoder(nn.Module):
         numbers = [values for part, values in pairs if part.kind == "numbers"]
         if self.own:
             if self.normalizer:
-                numbers = list(
-                    self.normalizer(join(numbers)).split([x.shape[1] for x in numbers], 1)
-                )
+                numbers = list(self._normalized(numbers).split([x.shape[1] for x in numbers], 1))
             return self.own([numbers.pop(0) if p.kind == "numbers" else x for p, x in pairs])
         others = [values for part, values in pairs if part.kind != "numbers"]
         features = [branch(values) for branch, values in zip(self.branches, others, strict=True)]
-        if numbers:
-            features.insert(0, self.normalizer(join(numbers)) if self.normalizer else join(numbers))
-        return join(features)
+        return join([self._normalized(numbers), *features] if numbers else features)
+
+    def _normalized(self, numbers: list[Tensor]) -> Tensor:
+        return self.normalizer(join(numbers)) if self.normalizer else join(numbers)
 
     def normalizers(self) -> list[Normalizer]:
         return [each for each in (self.normalizer, *(x for _, x in self._images)) if each]
@@ -119,13 +119,21 @@ class Encoder(nn.Module):
             normalizer.update(codec.values(rows, part))
 
 
-def make_normalizer(observations: ObservationCodec, spread: float | None) -> Normalizer | None:
+def make_normalizer(
+    observations: ObservationCodec, spread: float | None, body: Body | None = None
+) -> Normalizer | None:
     size = number_count(observations)
-    return Normalizer(size, spread) if spread and size else None
+    kind = DampingNormalizer if body and body.get("damp_sparse") else Normalizer
+    return kind(size, spread) if spread and size else None
 
 
 def number_count(codec: ObservationCodec) -> int:
     return sum(math.prod(part.shape) for part in codec.parts if part.kind == "numbers")
+
+
+def numbers_in(codec: ObservationCodec, rows: Tensor) -> Tensor:
+    pairs = zip(codec.parts, unpack(codec, rows), strict=True)
+    return join([values for part, values in pairs if part.kind == "numbers"])
 
 
 def unpack(codec: ObservationCodec, rows: Tensor) -> list[Tensor]:

@@ -53,7 +53,7 @@ class LayeredPolicy(PolicyNetwork):
     ) -> None:
         plan = {"hidden": list(hidden), "activation": activation, "spread": spread}
         super().__init__(observations, actions, **plan, **{"body": body} if body else {}, **others)
-        self.encoder = Encoder(observations, make_normalizer(observations, spread), body)
+        self.encoder = Encoder(observations, make_normalizer(observations, spread, body), body)
         self.reward_scale = 1.0
         """What rewards were multiplied by while this policy learnt."""
 

@@ -45,6 +45,24 @@ class Normalizer(Stateful):
         return variance
 
 
+class DampingNormalizer(Normalizer):
+    """Also shrinks each entry by the cube of the share of rows in which it is not 0.
+
+    Standardised, entries such as contact forces are large spikes, by which a network tells its
+    samples apart instead of learning from the rest.
+    """
+
+    def __init__(self, size: int, spread: float = 1.0) -> None:
+        super().__init__(size, spread)
+        self.nonzero = np.zeros(size, np.int64)
+
+    def update(self, rows: np.ndarray) -> None:
+        super().update(rows)
+        self.nonzero = self.nonzero + np.count_nonzero(rows, 0)
+        damping = (self.nonzero / self.count) ** 3
+        self.scale.mul_(torch.from_numpy(damping).to(self.scale))
+
+
 class PixelNormalizer(Normalizer):
     """Takes away the mean image, so that what moves stands out. All pixels get one scale."""
 

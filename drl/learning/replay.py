@@ -30,7 +30,8 @@ class Experience(NamedTuple):
 
 
 class Replay(Stateful):
-    """Samples uniformly among the transitions whose next `n_step` steps are stored.
+    """Samples among the transitions whose next `n_step` steps are stored: uniformly or, with
+    `recency`, the newer ones more often.
 
     For an agent with memory, each sample is `length` consecutive transitions. The `burn_in` steps
     before them only bring the stored memory up to date (Kapturowski et al., 2019).
@@ -46,9 +47,10 @@ class Replay(Stateful):
         length: int = 1,
         burn_in: int = 0,
         hindsight: Hindsight | None = None,
+        recency: float = 0.0,
     ) -> None:
         super().__init__()
-        self._length, self._burn_in = length, burn_in
+        self._length, self._burn_in, self._recency = length, burn_in, recency
         self._span, self._remembers = burn_in + length + n_step - 1, observations.memory_size > 0
         if size < self._span * num_envs:
             raise ConfigError(
@@ -89,8 +91,11 @@ class Replay(Stateful):
         buffer.upload()
         oldest = buffer.oldest * buffer.num_envs
         # Scaling floats takes a fifth of the time of `rng.integers`.
-        ages = (rng.random(count) * len(self)).astype(np.int64)
-        return (ages + oldest) % buffer.capacity if oldest else ages
+        fractions = rng.random(count)
+        if self._recency:  # Rounding could reach 1.
+            fractions = np.minimum(fractions ** (1 / (1 + self._recency)), 1 - 1e-12)
+        places = (fractions * len(self)).astype(np.int64)
+        return (places + oldest) % buffer.capacity if oldest else places
 
     def experience(self, indices: Tensor, gamma: float) -> Experience:
         stored, capacity = self.buffer.tensors, self.buffer.capacity
