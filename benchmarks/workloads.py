@@ -134,8 +134,12 @@ def sac(title, width, batch, segment, **rest):
     return Workload(title, "sac", "Pendulum-v1", 1, segment, theirs, mine, **rest)
 
 
-_A2C = {"rollout_steps": 40, "gamma": 0.995, "gae_lambda": 1, "lr": 8.3e-4, "critic_lr": 8.3e-4}
-_A2C |= {"entropy_weight": 1e-5, "normalize_advantages": False, "normalize_rewards": False}
+def a2c(title, **rest):
+    mine = {"rollout_steps": 40, "gamma": 0.995, "gae_lambda": 1, "lr": 8.3e-4, "critic_lr": 8.3e-4}
+    mine |= {"entropy_weight": 1e-5, "normalize_advantages": False, "normalize_rewards": False}
+    return Workload(title, "actor_critic", LANDER, 8, 15_360, ZOO_A2C, mine, ("sb3",), **rest)
+
+
 _SMALL, _SB3 = ([64, 64], 64, 4), {"libraries": ("sb3",)}
 _FULL = 245 * 4096  # The first whole number of segments past 1,000,000.
 
@@ -144,7 +148,8 @@ MAIN = {
     "dqn_zoo": dqn("DQN 256x256, batch 128, update per step", [256, 256], 128, 1, 1024),
     "ppo": ppo("PPO 16 x 1,024, minibatch 64, 4 epochs", 16, 1024, 64, 16_384),
     "ppo_workers": ppo("the same, workers allowed", 16, 1024, 64, 16_384, may_use_workers=True),
-    "a2c": Workload("A2C 8 x 5", "actor_critic", LANDER, 8, 15_360, ZOO_A2C, _A2C, ("sb3",)),
+    "a2c": a2c("A2C 8 x 5"),
+    "a2c_workers": a2c("the same, workers allowed", may_use_workers=True),
     "sac": sac("SAC Pendulum 256x256, batch 256", 256, 256, 512),
 }
 UNTUNED = {

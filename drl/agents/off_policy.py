@@ -66,6 +66,7 @@ class Schedule:
 
     def __init__(self, config: ReplaySettings, engine: Engine) -> None:
         self._config, self._engine = config, engine
+        self._normalizes = config.normalize_observations or config.normalize_images
         self._metrics: Metrics = {}
         self._had_its_turn = False
 
@@ -77,8 +78,8 @@ class Schedule:
 
     def after_step(self, agent: Any) -> Metrics:
         """The metrics of the latest update."""
-        normalizes = self._config.normalize_observations or self._config.normalize_images
-        update_statistics(agent.replay, agent.policy, normalizes)
+        if self._normalizes or agent.replay.scaler:
+            update_statistics(agent.replay, agent.policy, self._normalizes)
         if not self._had_its_turn:
             self._catch_up(agent)
         metrics, self._metrics, self._had_its_turn = self._metrics, {}, False

@@ -10,10 +10,11 @@ agent:
   gamma: 0.995
   lr_decay_steps: 120_000
   learning_starts: 2000
+  buffer_size: 120_000  # A buffer that holds only good landings forgets how crashes come about.
   # Exploring too much or for too long makes landing so risky that the lander learns to hover.
   epsilon_start: 0.35
   epsilon_duration: 95_000
   epsilon_hold: 6
-  return_scale: null
+  return_scale: 60
   hold_law: uniform
   epsilon_waits: false

@@ -9,12 +9,12 @@ agent:
   hidden: [128, 128]
   dynamics: true
   damp_sparse: true
-  recency: 1.5
+  recency: 1.2
   lr: 0.001
-  weight_decay: 0.05
+  weight_decay: 0.07
   gradient_steps: 2
-  tau: 0.015
-  pessimism: 0.6
+  tau: 0.012
+  pessimism: 0.72
   return_scale: 10
-  entropy_per_entry: -0.25
+  entropy_per_entry: -0.35
   noise_hold: 1

@@ -1,0 +1,85 @@
+format_version: 5
+agent:
+  name: sac
+  target: drl.agents.sac:SAC
+  gamma: 0.99
+  lr: 0.002
+  lr_decay_steps: 0
+  lr_final_fraction: 0.05
+  encoder: null
+  convolutions: null
+  hidden:
+  - 4
+  torso: plain
+  activation: relu
+  normalize_observations: true
+  damp_sparse: true
+  normalize_images: false
+  observation_spread: 1.0
+  max_grad_norm: null
+  weight_decay: 0.03
+  buffer_size: 64
+  batch_size: 8
+  recency: 1.0
+  learning_starts: 16
+  train_every: 1
+  gradient_steps: 1
+  n_step: 2
+  tau: 0.02
+  return_scale: 20.0
+  hindsight: false
+  hindsight_goals: 4
+  lag: true
+  critics: 2
+  critic_torso: null
+  pessimism: 0.7
+  dynamics: true
+  policy_delay: 2
+  noise_hold: 60
+  alpha: 0.1
+  target_entropy: null
+  entropy_per_entry: -0.1
+env:
+  name: pendulum
+  id: Pendulum-v1
+  suite: null
+  kwargs:
+    max_episode_steps: 20
+  eval_kwargs: {}
+  metrics: []
+  masks: auto
+  envpool: false
+  wrappers: []
+  shaping: null
+  curriculum: []
+  remake_each_episode: false
+  solved_return: null
+  eval_max_steps: null
+  own_return: innermost
+  exclusive: false
+  images:
+    channels: auto
+    scale: bounds
+    stacked: auto
+seed: 0
+total_steps: 64
+total_episodes: null
+stop_return: null
+num_envs: 2
+workers: 1
+eval_every: 32
+eval_episodes: 1
+best_by: null
+final_eval_episodes: 2
+average_steps: 2048
+checkpoint_every: 0
+keep_checkpoints: 3
+log_every: 1000
+video_every: 0
+progress: false
+device: cpu
+compile: false
+threads: 1
+init_from: null
+has_image_defaults: false
+started_by: 0.5.0
