@@ -36,7 +36,6 @@ from drl.training.assembly import resolve
         ("agent.lr=nan", "agent.lr=nan is not valid"),
         ("agent.hidden=[64,0]", "agent.hidden.1=0"),
         ("agent.action_input=true", "agent.action_input=true needs agent.dueling=false"),
-        ("agent.prioritized=true agent.recency=1", "needs recency=0"),
         ("agent.buffer_size=4", "at least 96"),
         ("total_steps=1.5", "total_steps=1.5 is not valid"),
         ("total_steps=true", "total_steps should be a number"),

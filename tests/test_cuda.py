@@ -39,6 +39,14 @@ def test_captured_updates_match_eager_ones_and_resume_exactly(agent, tuning):
     assert_identical(last_state(captured.dir)["agent"], last_state(unbroken.dir)["agent"])
 
 
+def test_a_model_and_damping_are_captured_and_resume_exactly():
+    tuning = {"dynamics": True, "damp_sparse": True, "recency": 1}
+    options = {"device": "cuda", "compile": True, "tuning": tuning, "final_eval_episodes": 1}
+    options |= {"checkpoint_every": 130}
+    run = train("sac", "pendulum", **options)
+    assert_same_run(run.dir, broken_run("sac", "pendulum", crashes=(200, 500), **options))
+
+
 @pytest.mark.parametrize(
     ("agent", "cue", "answer"),
     [

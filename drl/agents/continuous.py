@@ -60,7 +60,8 @@ def regress_critics(
 
 def improve_critics(agent: Any, loss: Tensor, indices: Tensor, lr: Tensor) -> dict[str, Tensor]:
     """A gradient step on the critics' `loss`, and on that of their model if they have one."""
-    model, stored = agent.critics.dynamics, agent.replay.buffer.tensors
-    curves = {"loss/dynamics": model.loss(stored, indices)} if model else {}
+    curves = {}
+    if agent.config.dynamics:
+        curves["loss/dynamics"] = agent.critics.dynamics.loss(agent.replay.buffer.tensors, indices)
     agent.critic_optimizer.minimize(sum(curves.values(), loss), lr)
     return curves

@@ -49,7 +49,8 @@ class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
     huber_delta: Positive = 5.0
     """The error beyond which the Huber loss is linear."""
     prioritized: bool = False
-    """Replay transitions with large TD errors more often (Schaul et al., 2016)."""
+    """Replay transitions with large TD errors more often (Schaul et al., 2016), in place of any
+    `recency`."""
     priority_alpha: Fraction = 0.6
     """The exponent on priorities; 0 is uniform."""
     priority_beta: Fraction = 0.4
@@ -64,9 +65,7 @@ class DQNSettings(MemorySettings, EpsilonSettings, ReplaySettings):
         return "dueling" if self.dueling else "action_input" if self.action_input else "plain"
 
     @pydantic.model_validator(mode="after")
-    def _no_contradiction(self) -> Self:
-        if self.prioritized and self.recency:
-            raise ValueError("prioritized=true decides what is replayed, so it needs recency=0")
+    def _one_form(self) -> Self:
         if self.action_input and self.dueling:
             raise ValueError("action_input=true needs agent.dueling=false")
         return self

@@ -47,13 +47,13 @@ def make_replay(
     config: ReplaySettings, setup: Setup, kind: type[Replay] = Replay, **options: Any
 ) -> Replay:
     spaces, count = (setup.observations, setup.actions), setup.num_envs
-    n_step, options["recency"] = config.n_step, config.recency
+    n_step = config.n_step
     if config.hindsight:
         if setup.observations.memory_size:
             raise ConfigError("agent.hindsight replays single steps, so it cannot have memory.")
         goals = config.hindsight_goals, setup.env_method, setup.seed
         options["hindsight"], count, n_step = Hindsight(setup.observations, count, *goals), 1, 1
-    replay = kind(*spaces, count, config.buffer_size, n_step, **options)
+    replay = kind(*spaces, count, config.buffer_size, n_step, recency=config.recency, **options)
     if config.return_scale:
         replay.scaler = ReturnScaler(count, config.gamma, config.return_scale)
     return replay

@@ -10,7 +10,9 @@ agent:
   gamma: 0.995
   lr_decay_steps: 120_000
   learning_starts: 2000
-  buffer_size: 120_000  # A buffer that holds only good landings forgets how crashes come about.
+  # With only recent steps it forgets how crashes come about; with all alike, it learns slowly.
+  buffer_size: 120_000
+  recency: 0.8
   # Exploring too much or for too long makes landing so risky that the lander learns to hover.
   epsilon_start: 0.35
   epsilon_duration: 95_000

@@ -80,7 +80,6 @@ def _as_written_beside(page: Path) -> Iterator[Path]:
     """The files that came with a page, and that nobody has edited since."""
     text = page.read_text("utf-8", "replace") if page.is_file() else ""
     for name, checksum in re.findall(r"^<!-- beside: (\w+\.\w+) (\d+) -->$", text, re.MULTILINE):
-        if (path := page.with_name(name)).is_file() and zlib.crc32(path.read_bytes()) == int(
-            checksum
-        ):
+        path = page.with_name(name)
+        if path.is_file() and zlib.crc32(path.read_bytes()) == int(checksum):
             yield path
