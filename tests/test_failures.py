@@ -29,7 +29,6 @@ from drl.envs.workers import WorkerError
 from drl.errors import ConfigError, RunError
 from drl.run import folder, tensor_files
 from drl.run.checkpoints import list_checkpoints
-from drl.run.files import FORMAT_VERSION
 
 
 @pytest.mark.parametrize(
@@ -187,7 +186,7 @@ def test_a_saved_config_runs_nothing_of_its_own(change, inside, monkeypatch, tmp
 
 def test_stored_files_are_plain_data(cartpole_run, monkeypatch):
     for path in [cartpole_run / "policy.pt", *list_checkpoints(cartpole_run)]:
-        assert torch.load(path, weights_only=True)["format_version"] == FORMAT_VERSION
+        assert torch.load(path, weights_only=True)["format_version"] == 5
 
     class Trap:
         def __reduce__(self):

@@ -16,7 +16,6 @@ _MOST_FUSED = 24  # Longer loops run out of registers.
 
 class Access(NamedTuple):
     view: View
-    start: int
     end: int
     writes: bool
     in_step: bool
@@ -36,9 +35,9 @@ def accesses(statement: Statement) -> list[Access]:
         read = [*map(View.of, statement.operands)]
     in_step = isinstance(statement, Assignment) and not statement.reduction
     return [
-        *(Access(view, view.address, view.end, False, in_step) for view in entrywise),
-        *(Access(view, view.address, view.end, False, False) for view in read),
-        *(Access(view, view.address, view.end, True, in_step) for view in written),
+        *(Access(view, view.end, False, in_step) for view in entrywise),
+        *(Access(view, view.end, False, False) for view in read),
+        *(Access(view, view.end, True, in_step) for view in written),
     ]
 
 
@@ -70,9 +69,9 @@ def fused(statements: Sequence[Statement]) -> list[Step]:
 def _clashes(own: list[Access], earlier: list[Access]) -> list[tuple[Access, Access]]:
     return [
         (a, b)
+        for a in own
         for b in earlier
-        for a in (own if b.writes else own[-1:])  # Only an assignment's last access writes.
-        if a.start < b.end and b.start < a.end
+        if a.view.address < b.end and b.view.address < a.end and (a.writes or b.writes)
     ]
 
 
