@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from drl import envs as envs  # Registers our own envs with Gymnasium.
+from drl.garbage import collection_paused
 
 if TYPE_CHECKING:
     from drl.api import train as train
@@ -42,4 +43,5 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'drl' has no attribute '{name}'")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    with collection_paused():  # Scanning what imports make, all of which lasts, adds a third.
+        return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,6 +1,8 @@
 """What a trace is lowered to: statements about views of memory, with fixed shapes and strides."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -10,13 +12,15 @@ from torch import Tensor
 
 from drl.engine.trace import storage_of
 
+Sizes = tuple[int, ...]
+
 
 class View(NamedTuple):
     storage: int
     address: int
     """As recorded. A program moves the storages that belong to one call elsewhere."""
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Sizes
+    strides: Sizes
     dtype: torch.dtype
 
     @classmethod
@@ -26,16 +30,19 @@ class View(NamedTuple):
 
     @property
     def end(self) -> int:
-        last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        last = sum(map(operator.mul, self.shape, self.strides)) - sum(self.strides)
         return self.address + (last + 1) * self.dtype.itemsize
 
-    def over(self, shape: tuple[int, ...]) -> Self:
+    def over(self, shape: Sizes) -> "View":
         """Broadcast to `shape`, without its axes of one entry."""
-        strides = (0,) * (len(shape) - len(self.shape)) + self.strides
-        kept = [axis for axis, size in enumerate(shape) if size > 1]
-        return self._replace(
-            shape=tuple(shape[axis] for axis in kept), strides=tuple(strides[axis] for axis in kept)
-        )
+        return View(self.storage, self.address, *_broadcast(self.strides, shape), self.dtype)
+
+
+@functools.lru_cache(4096)
+def _broadcast(strides: Sizes, shape: Sizes) -> tuple[Sizes, Sizes]:
+    strides = (0,) * (len(shape) - len(strides)) + strides
+    kept = [axis for axis, size in enumerate(shape) if size > 1]
+    return tuple(shape[axis] for axis in kept), tuple(strides[axis] for axis in kept)
 
 
 def _operator(name: str, reflected: bool = False, compares: bool = False) -> Any:
@@ -109,7 +116,7 @@ def minimum(a: Value, b: Any) -> Value:
 class Assignment:
     """`target = value` at each entry of `shape`, or a reduction along the axes `target` lacks."""
 
-    shape: tuple[int, ...]
+    shape: Sizes
     target: View
     value: Value
     reduction: str | None = None

@@ -130,23 +130,21 @@ class Guard:
         return scope.pop("test")
 
     def _on_event(self, frame: types.FrameType, event: str, subject: Any) -> None:
+        watched = self._watched
         try:
-            self._follow(frame, event, subject)
+            if event == "call":
+                module = str(frame.f_globals.get("__name__"))
+                watched.append(_is_watched(module, frame.f_code.co_name, watched[-1]))
+                if watched[-1]:
+                    self._enter(frame)
+            elif event == "return" and len(watched) > 1:
+                watched.pop()
+                if watched[-1] and id(subject) in self._older and frame.f_back:
+                    self._reach(*self._older[id(subject)], _names(frame.f_back.f_code))
+            elif watched[-1] and event == "c_call" and not _is_pure(subject):
+                self._obstruct(f"it calls {subject.__qualname__}(); do that outside")
         except Exception as error:  # An unusual object must not break the call that is watched.
             self._obstruct(f"what {frame.f_code.co_qualname} reads cannot be followed ({error!r})")
-
-    def _follow(self, frame: types.FrameType, event: str, subject: Any) -> None:
-        watched = self._watched
-        if event == "call":
-            watched.append(_is_watched(frame, watched[-1]))
-            if watched[-1]:
-                self._enter(frame)
-        elif event == "return" and len(watched) > 1:
-            watched.pop()
-            if watched[-1] and id(subject) in self._older and frame.f_back:
-                self._reach(*self._older[id(subject)], _names(frame.f_back.f_code))
-        elif event == "c_call" and watched[-1] and not _is_pure(subject):
-            self._obstruct(f"it calls {subject.__qualname__}(); do that outside")
 
     def _enter(self, frame: types.FrameType) -> None:
         names, values = _names(frame.f_code), list(frame.f_locals.values())
@@ -277,10 +275,10 @@ def _package(module: Any) -> str:
     return str(module).partition(".")[0]
 
 
-def _is_watched(frame: types.FrameType, caller_is: bool) -> bool:
-    module = str(frame.f_globals.get("__name__"))
+@functools.cache
+def _is_watched(module: str, function: str, caller_is: bool) -> bool:
     if module.startswith("torch.nn.modules."):  # A layer reads its mode, rate and weights.
-        return frame.f_code.co_name.endswith("forward")
+        return function.endswith("forward")
     if module.startswith("drl.engine") or _package(module) in ("torch", "importlib"):
         return False
     return caller_is if _package(module) in _LIBRARIES or module.startswith("namedtuple_") else True

@@ -5,12 +5,15 @@ sums then stays in registers while a few rows of the left matrix pass over that 
 runs in the order of k, so tiling and threads change no result.
 """
 
+import copy
+import functools
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from drl.engine.expressions import Product
+from drl.engine.expressions import Product, View
 from drl.engine.kernel import Kernel, Machine, Operand
 
 _BLOCK_FLOATS = 2**16  # Of the left matrix, to stay in the second cache from strip to strip.
@@ -20,6 +23,23 @@ _SET_BITS = np.array(
     [[*(i for i in range(8) if n >> i & 1), *[0] * 8][:8] for n in range(256)], "B"
 )
 """For each byte, the places of its ones."""
+
+
+def product_kernel(product: Product, machine: Machine, parts: int) -> Kernel:
+    """Products that differ only in their addresses, as a sequence's do, are written out once."""
+    views = [product.target, product.left, product.right, product.skipped]
+    forms = [view and view._replace(storage=i, address=0) for i, view in enumerate(views)]
+    kernel = copy.copy(_for_forms(machine, parts, product.row_axes, *forms))
+    kernel.operands = [views[x.storage] if isinstance(x, View) else x for x in kernel.operands]
+    return kernel
+
+
+@functools.lru_cache(16)
+def _for_forms(
+    machine: Machine, parts: int, axes: int, target: View, left: View, right: View, skipped: Any
+) -> Kernel:
+    kind = SparseProductKernel if skipped else ProductKernel
+    return kind(Product(target, left, right, axes, skipped), machine, parts)
 
 
 class ProductKernel(Kernel):

@@ -16,7 +16,7 @@ from drl.engine.expressions import Loop, Product, View
 from drl.engine.kernel import Kernel, Machine, addresses, host
 from drl.engine.loops import LoopKernel
 from drl.engine.operators import Rules
-from drl.engine.products import SCRATCH_BYTES, ProductKernel, SparseProductKernel
+from drl.engine.products import SCRATCH_BYTES, product_kernel
 from drl.engine.threads import Helper, Plan
 from drl.engine.trace import Call, Trace, storage_of, tensors_in
 
@@ -41,7 +41,8 @@ class Program:
         self._ports = [*trace.arguments, *outputs]
         for port in self._ports:
             sizes.pop(storage_of(port), None)
-        steps = schedule.pruned(schedule.fused(lowering.statements), sizes.__contains__)
+        is_temporary = sizes.__contains__
+        steps = schedule.pruned(schedule.fused(lowering.statements, is_temporary), is_temporary)
         self.steps = [_as_kernel(step, machine or host(), 1 + len(helpers)) for step in steps]
         origins = {storage_of(x): x.untyped_storage().data_ptr() for x in (*made, *self._ports)}
         heirs = [schedule.overwritable(step, origins) for step in steps]
@@ -118,8 +119,7 @@ def _in_turn(stretches: list[Callable[[], None]]) -> None:
 
 def _as_kernel(step: schedule.Step, machine: Machine, threads: int) -> Kernel | Call:
     if isinstance(step, Product):
-        kind = SparseProductKernel if step.skipped else ProductKernel
-        return kind(step, machine, threads if step.work >= _SHARED_PRODUCT else 1)
+        return product_kernel(step, machine, threads if step.work >= _SHARED_PRODUCT else 1)
     if isinstance(step, Loop):
         large = math.prod(step.assignments[0].shape) >= _SHARED_LOOP
         return LoopKernel(step, machine, threads > 1 and large)

@@ -1,5 +1,6 @@
 """Put statements in order: fuse assignments into loops, drop dead ones, and share memory."""
 
+import collections
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -41,38 +42,47 @@ def accesses(statement: Statement) -> list[Access]:
     ]
 
 
-def fused(statements: Sequence[Statement]) -> list[Step]:
+def fused(statements: Sequence[Statement], is_temporary: Callable[[int], bool]) -> list[Step]:
     """Each assignment moves up to just after what it depends on, and into that loop if it can."""
-    steps: list[tuple[Step, list[Access]]] = []
+    steps: list[Step] = []
+    touches: dict[int, list[tuple[Access, Step]]] = collections.defaultdict(list)
+
+    def near(access: Access) -> list[tuple[Access, Step]]:
+        storage = access.view.storage  # Lasting ones can share memory, through NumPy say.
+        return touches[storage if is_temporary(storage) else 0]
+
     for statement in statements:
         own = accesses(statement)
-        if not isinstance(statement, Assignment):
-            steps.append((statement, own))
-            continue
-        place, clashes = len(steps), []
-        while place and not (clashes := _clashes(own, steps[place - 1][1])):
-            place -= 1
-        in_step = all(a.in_step and b.in_step and a.view == b.view for a, b in clashes)
-        # What depends on nothing may join any loop, and otherwise waits until it is needed.
-        nearby = steps[place - 1 : place] * in_step + steps[place : place + 1] if place else steps
-        for step, touched in nearby:
-            if isinstance(step, Loop) and _can_join(statement, step):
-                step.assignments.append(statement)
-                touched += own
-                break
+        if isinstance(statement, Assignment):
+            clashes = [(a, b, step) for a in own for b, step in near(a) if _clash(a, b)]
+            home: Step = _placed(statement, steps, clashes)
         else:
-            is_small = math.prod(statement.shape) <= _SMALL
-            steps.insert(place if place or is_small else len(steps), (Loop([statement]), own))
-    return [step for step, _ in steps]
+            steps.append(home := statement)
+        for access in own:
+            near(access).append((access, home))
+    return steps
 
 
-def _clashes(own: list[Access], earlier: list[Access]) -> list[tuple[Access, Access]]:
-    return [
-        (a, b)
-        for a in own
-        for b in earlier
-        if a.view.address < b.end and b.view.address < a.end and (a.writes or b.writes)
-    ]
+def _clash(a: Access, b: Access) -> bool:
+    return (a.writes or b.writes) and a.view.address < b.end and b.view.address < a.end
+
+
+def _placed(
+    assignment: Assignment, steps: list[Step], clashes: list[tuple[Access, Access, Step]]
+) -> Loop:
+    place, earlier = len(steps), {step for *_, step in clashes}
+    while place and steps[place - 1] not in earlier:
+        place -= 1
+    latest = [(a, b) for a, b, step in clashes if step is steps[place - 1]]
+    in_step = all(a.in_step and b.in_step and a.view == b.view for a, b in latest)
+    # What depends on nothing may join any loop, and otherwise waits until it is needed.
+    for step in steps[place - in_step : place + 1] if place else steps:
+        if isinstance(step, Loop) and _can_join(assignment, step):
+            step.assignments.append(assignment)
+            return step
+    is_small = math.prod(assignment.shape) <= _SMALL
+    steps.insert(place if place or is_small else len(steps), loop := Loop([assignment]))
+    return loop
 
 
 def _can_join(assignment: Assignment, loop: Loop) -> bool:
