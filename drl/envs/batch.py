@@ -21,6 +21,7 @@ from drl.learning.transition import Transition
 from drl.spaces import ActionCodec
 
 _EPISODES_TO_SHOW_A_METRIC = 20
+_FEW = 24  # Python adds up this many numbers sooner than NumPy.
 
 
 class Episode(NamedTuple):
@@ -84,7 +85,7 @@ class Envs:
             codec.memory(successors)[:] = self.memory
         if not math.isfinite(sum(rewards)):
             self._require_finite("reward", reward)
-        self._returns += reward
+        self._returns = self._returns + reward  # In place, one entry takes thrice as long.
         if self._keeps_history:
             self._history.append(actions.copy())
         terminated = truncated = self._none_ended
@@ -210,8 +211,9 @@ class Envs:
 
     def _checked(self, rows: np.ndarray) -> np.ndarray:
         floats = self.observation_codec.floats(rows)
-        # A product is the quickest test; only if it fails do the entries need a look.
-        if not math.isfinite(np.vdot(floats, floats)):
+        # A total is the quickest test; only if it fails do the entries need a look.
+        total = sum(floats.ravel().tolist()) if floats.size <= _FEW else np.vdot(floats, floats)
+        if not math.isfinite(total):
             self._require_finite("observation", floats)
         return rows
 

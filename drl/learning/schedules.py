@@ -3,7 +3,9 @@
 
 def linear(start: float, end: float, duration: float, elapsed: float) -> float:
     """From `start` to `end` over `duration`, then constant. A duration of 0 stays at `start`."""
-    return start + (end - start) * min(elapsed / duration, 1.0) if duration else start
+    if not duration:
+        return start
+    return start + (end - start) * (elapsed / duration if elapsed < duration else 1.0)
 
 
 def exponential(start: float, floor: float, factor: float, elapsed: float) -> float:
