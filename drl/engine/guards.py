@@ -30,7 +30,6 @@ _PURE_MODULES |= {"_operator", "_functools", "_abc", "_contextvars", "_warnings"
 _REFLECTION = {"getattr", "hasattr", "setattr", "vars", "__dict__"}
 _TRAVERSAL = {"parameters", "buffers", "modules", "children", "state_dict", "apply"}
 _MOST_ITEMS, _MOST_BYTES = 1000, 2**16
-_SHORT_LIST = 30  # Python builds a longer list display by appending, which is slower.
 _ABSENT, _ADDRESS = object(), "{0}()"
 
 
@@ -107,24 +106,12 @@ class Guard:
     def quick_test(self) -> Callable[[], bool]:
         """`not self.broken()` as one expression, since it runs before every call."""
         scope: dict[str, Any] = {"_ABSENT": _ABSENT}
-        addresses = [check for check in self._checks.values() if check.read == _ADDRESS]
-        others = [check for check in self._checks.values() if check.read != _ADDRESS]
-        scope |= {"address": Tensor.data_ptr, "pinned": [c.holder.__self__ for c in addresses]}
-        scope["addresses"] = [check.value for check in addresses]
-        compared, values, terms = [], [], ["[*map(address, pinned)] == addresses"]
-        for i, (_, read, holder, key, value) in enumerate(others):
+        terms = ["True"]
+        for i, (_, read, holder, key, value) in enumerate(self._checks.values()):
             scope |= {f"h{i}": holder, f"k{i}": key, f"v{i}": value}
             now = read.format(f"h{i}", repr(key) if type(key) in (str, int) else f"k{i}")
-            # One comparison of lists is the quickest, for values that are the same if equal.
-            equals: Any = type(value).__eq__
-            if isinstance(value, (*_PLAIN, frozenset)) or equals is object.__eq__:
-                compared.append(now)
-                values.append(value)
-            else:
-                terms.append(f"{now} is v{i}")
-        for start in range(0, len(compared), _SHORT_LIST):
-            scope[f"values{start}"] = values[start : start + _SHORT_LIST]
-            terms.append(f"[{', '.join(compared[start : start + _SHORT_LIST])}] == values{start}")
+            by_value = isinstance(value, (*_PLAIN, frozenset)) and value is not None
+            terms.append(f"{now} == v{i}" if by_value and value == value else f"{now} is v{i}")
         test = " and ".join(terms)
         exec(f"def test():\n try: return {test}\n except Exception: return False", scope)
         return scope.pop("test")

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -97,24 +98,17 @@ class Program:
         return Frame(arrays[:count], arrays[count:], stretches, (self, tables))
 
 
+@dataclass(eq=False)
 class Frame:
-    def __init__(
-        self,
-        arguments: list[np.ndarray],
-        outputs: list[np.ndarray],
-        stretches: list[Callable[[], None]],
-        memory: object,
-    ) -> None:
-        self.arguments, self.outputs, self.stretches = arguments, outputs, stretches
-        self._memory = memory
-        self.run = functools.partial(_in_turn, stretches)
-        if len(stretches) == 1:
-            self.run = stretches[0].__call__  # type: ignore[operator, assignment]
+    arguments: list[np.ndarray]
+    outputs: list[np.ndarray]
+    stretches: list[Callable[[], None]]
+    memory: object
+    """What the stretches hold the addresses of."""
 
-
-def _in_turn(stretches: list[Callable[[], None]]) -> None:
-    for stretch in stretches:
-        stretch()
+    def run(self) -> None:
+        for stretch in self.stretches:
+            stretch()
 
 
 def _as_kernel(step: schedule.Step, machine: Machine, threads: int) -> Kernel | Call:

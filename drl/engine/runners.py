@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_map_only
 
 from drl.engine.overlap import Overlap
-from drl.engine.program import Program
+from drl.engine.program import Frame, Program
+from drl.engine.threads import Plan, index_error
 
 Runner = Callable[[Sequence[ArrayLike]], Any]
-_copy = np.ndarray.copy
 
 
 def as_tensors(
@@ -39,48 +39,57 @@ def _fill(arrays: Sequence[np.ndarray], values: Sequence[ArrayLike]) -> None:
         array[...] = values[position]
 
 
-def _assembler(output: Any) -> Callable[[list[Any]], Any]:
-    """Puts new values where `output` has tensors."""
-    if isinstance(output, Tensor):
-        return lambda values: values[0]
-    if type(output) is dict and all(isinstance(value, Tensor) for value in output.values()):
-        keys = list(output)
-        return lambda values: dict(zip(keys, values))  # noqa: B905
-    leaves, structure = tree_flatten(output)
-    fixed = [() if isinstance(leaf, Tensor) else (leaf,) for leaf in leaves]
-    return lambda values: tree_unflatten([f[0] if f else values.pop(0) for f in fixed], structure)
-
-
 def native_inference(program: Program, output: Any) -> Runner:
-    frame, assemble = program.frame(), _assembler(output)
-    only = frame.outputs[0] if isinstance(output, Tensor) else None
-
-    def run(values: Sequence[ArrayLike]) -> Any:
-        _fill(frame.arguments, values)
-        frame.run()
-        return assemble([*map(_copy, frame.outputs)]) if only is None else only.copy()
-
-    return run
+    return _written_out(program.frame(), output, "{}")
 
 
 def native_update(program: Program, output: Any, overlap: Overlap) -> Runner:
-    frames, assemble = [program.frame()], _assembler(output)
+    at_once = _written_out(program.frame(), output, "from_numpy({})")
+    queued: list[Runner] = []
 
     def run(values: Sequence[ArrayLike]) -> Any:
         if overlap.queueing and program.is_native:
-            while len(frames) <= len(overlap.queue):  # Each queued call needs its own arguments.
-                frames.append(program.frame())
-            frame = frames[len(overlap.queue)]
-            _fill(frame.arguments, values)
-            overlap.add(frame, outputs := [*map(_copy, frame.outputs)])
-        else:
+            while len(queued) <= len(overlap.queue):  # Each queued call needs its own arguments.
+                queued.append(_written_out(program.frame(), output, "from_numpy({})", overlap))
+            return queued[len(overlap.queue)](values)
+        if overlap.queue:
             overlap.finish()
-            _fill(frames[0].arguments, values)
-            frames[0].run()
-            outputs = [*map(_copy, frames[0].outputs)]
-        return assemble([*map(torch.from_numpy, outputs)])
+        return at_once(values)
 
     return run
+
+
+def _written_out(frame: Frame, output: Any, form: str, overlap: Overlap | None = None) -> Runner:
+    """Fills the frame's arguments, runs or queues it, and gives copies of its results in this
+    `form`, where `output` has tensors. Loops would take longer than a small network does."""
+    scope: dict[str, Any] = {"frame": frame, "overlap": overlap, "from_numpy": torch.from_numpy}
+
+    def named(value: Any) -> str:
+        scope[name := f"x{len(scope)}"] = value
+        return name
+
+    arguments = ", ".join(f"{named(array)}[...]" for array in frame.arguments)
+    results = [f"{named(array)}.copy()" for array in frame.outputs]
+    work, plan = "frame.run()", frame.stretches[0] if len(frame.stretches) == 1 else None
+    if isinstance(plan, Plan):
+        work = f"if {named(plan.run)}(): raise {named(index_error)}()"
+    if overlap:
+        work = f"overlap.add(frame, copies := [{', '.join(results)}])"
+        results = [f"copies[{i}]" for i in range(len(results))]
+    formed = map(form.format, results)
+
+    def rebuilt(part: Any) -> str:
+        if isinstance(part, Tensor):
+            return next(formed)
+        if type(part) is dict:
+            return "{" + ", ".join(f"{named(key)}: {rebuilt(x)}" for key, x in part.items()) + "}"
+        leaves, structure = tree_flatten(part, lambda inner: inner is not part)
+        if structure.is_leaf():
+            return named(part)
+        return f"{named(structure.unflatten)}([{', '.join(map(rebuilt, leaves))}])"
+
+    exec(f"def call(values):\n [{arguments}] = values\n {work}\n return {rebuilt(output)}", scope)
+    return scope.pop("call")
 
 
 def cuda_graph(

@@ -182,7 +182,7 @@ class Helper:
 
     def finish(self) -> None:
         if self._entries.collect(self.address, 0, 0):
-            raise _index_error()
+            raise index_error()
 
 
 def _dismiss(desk: np.ndarray, thread: threading.Thread) -> None:
@@ -201,14 +201,15 @@ class Plan:
         self.address = self._array.ctypes.data
         # With its arguments converted in advance, a call through ctypes takes a third of the time.
         bare = ctypes.CFUNCTYPE(ctypes.c_int)(address_of(entries().run_plan))
-        self._run = functools.partial(bare, ctypes.c_void_p.from_param(self.address))
+        self.run = functools.partial(bare, ctypes.c_void_p.from_param(self.address))
+        """Gives 0 unless an index was out of range."""
         self.step = address_of(bare), self.address, 1
         """This plan, as a step of another."""
 
     def __call__(self) -> None:
-        if self._run():
-            raise _index_error()
+        if self.run():
+            raise index_error()
 
 
-def _index_error() -> IndexError:
+def index_error() -> IndexError:
     return IndexError("An index is out of range in compiled code. compile=false shows where.")

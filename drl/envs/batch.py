@@ -40,6 +40,7 @@ class Envs:
         self.curriculum = Curriculum(recipe.maker.config.curriculum)
         self.observation_codec, self.action_codec, self._decode = codec, actions, actions.decode
         self._group: Any = self._open(recipe, workers)
+        self._total_of_successors = _totaller(codec.floats(self._group.successors))
         self.memory = np.zeros((count, codec.memory_size), np.float32)
         """The agent leaves its memory here as it acts, and a step puts that in the next rows."""
         self.metric_keys: list[str] = []
@@ -80,7 +81,9 @@ class Envs:
         except EnvFault as fault:
             raise self._named(fault) from None
         before, reward = self.observations, np.array(rewards)
-        self.observations = successors = self._checked(self._group.successors.copy())
+        self.observations = successors = self._group.successors.copy()
+        if not math.isfinite(self._total_of_successors()):
+            self._checked(successors)
         if codec.memory_size:
             codec.memory(successors)[:] = self.memory
         if not math.isfinite(sum(rewards)):
@@ -211,9 +214,7 @@ class Envs:
 
     def _checked(self, rows: np.ndarray) -> np.ndarray:
         floats = self.observation_codec.floats(rows)
-        # A total is the quickest test; only if it fails do the entries need a look.
-        total = sum(floats.ravel().tolist()) if floats.size <= _FEW else np.vdot(floats, floats)
-        if not math.isfinite(total):
+        if not math.isfinite(np.vdot(floats, floats)):
             self._require_finite("observation", floats)
         return rows
 
@@ -228,3 +229,10 @@ class Envs:
         index, reason = fault.args
         which = "" if index is None else f" (env {index})"
         return RunError(f"{self._maker.label}, at step {self.steps}{which}: {reason}.")
+
+
+def _totaller(floats: np.ndarray) -> Callable[[], Any]:
+    """The quickest test of what `floats` then hold: a total that is finite only if all are."""
+    if floats.size <= _FEW and floats.flags.c_contiguous and floats.flags.aligned:
+        return functools.partial(sum, floats.ravel().data)
+    return functools.partial(np.vdot, floats, floats)

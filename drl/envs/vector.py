@@ -134,7 +134,7 @@ class VectorGroup:
         codec, last = self._recipe.codec, info.get("final_info") or {}
         if info.get("final_obs") is None:
             raise BrokenEnv("its autoreset mode is SAME_STEP, but its info has no final_obs")
-        codec.writer(self.successors)(index, info["final_obs"])
+        codec.writer(self.successors[index, None])(0, info["final_obs"])
         if codec.mask_size:
             legal = masks.checked_mask(self._actions, last.get(masks.KEY), ended=True)
             codec.mask(self.successors)[index] = legal

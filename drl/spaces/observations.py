@@ -151,7 +151,17 @@ def _part_writer(part: Part, columns: np.ndarray) -> Callable[[int, Any], None]:
         usual = type(value) is ndarray and value.shape == shape and value.dtype.char in trusted
         entries[index] = value if usual else _checked(value, part, limits)
 
-    return write
+    if not (space.dtype == np.float32 and len(shape) == 1 and entries.flags.aligned):
+        return write
+    views = [*map(memoryview, entries)]
+
+    def write_vector(index: int, value: Any) -> None:
+        try:
+            views[index][:] = value  # Which refuses any other shape or dtype.
+        except (TypeError, ValueError):
+            write(index, value)
+
+    return write_vector
 
 
 def _limits(part: Part) -> tuple[np.ndarray, np.ndarray] | None:
