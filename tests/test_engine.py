@@ -142,6 +142,34 @@ def test_undoing_a_recording_leaves_state_as_it_was():
     assert torch.equal(torch.get_rng_state(), rng)
 
 
+def test_results_keep_their_nesting_and_a_bad_index_raises():
+    table = torch.tensor([10.0, 20.0])
+
+    def look_up(index):
+        found = table[index]
+        return found, {"'}": [found + 1, None], 3: "text", "none": {}}, (found * 2,)
+
+    infer = Engine(notify=pytest.fail).inference(look_up)
+    first, second = infer(np.array([0])), infer(np.array([1]))
+    assert first == (10, {"'}": [11, None], 3: "text", "none": {}}, (20,))
+    assert second == (20, {"'}": [21, None], 3: "text", "none": {}}, (40,))
+    with pytest.raises(IndexError, match="out of range"):
+        infer(np.array([2]))
+
+
+def test_lasting_tensors_that_share_memory_are_written_before_they_are_read():
+    memory = np.zeros(4, np.float32)
+    whole, half = torch.from_numpy(memory), torch.from_numpy(memory[2:])
+
+    def learn(x):
+        before = x[:2] + 1  # A loop that the last line could join, were it independent.
+        whole.add_(before.sum())
+        return {"before": before, "after": half * 2}
+
+    update = Engine(compile=True).update(learn, np.zeros(4, np.float32))
+    assert [update(np.ones(4))["after"].tolist() for _ in range(2)] == [[8, 8], [16, 16]]
+
+
 def test_inference_follows_the_live_weights_and_serves_several_threads():
     network = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.GELU())
     infer = Engine().inference(network)

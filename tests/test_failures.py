@@ -59,6 +59,11 @@ def test_a_fault_stops_the_run_and_spares_the_checkpoint(fault, workers, error, 
     assert set(psutil.Process().children()) <= before
 
 
+def test_one_bad_observation_is_found_among_many():
+    with pytest.raises(RunError, match="observation is nan at step 120"):
+        train("dqn", kwargs={"fault": "observation", "after": 2}, num_envs=40)
+
+
 def test_workers_do_not_outlive_a_killed_run():
     with launch(
         *arguments(settings("q_learning", kwargs={"delay": 60}, workers=3, run_dir="run"))

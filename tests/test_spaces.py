@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drl.engine import Engine
-from drl.errors import ConfigError
+from drl.errors import BrokenEnv, ConfigError
 from drl.learning.actors import Actor
 from drl.learning.encoder import Encoder, unpack
 from drl.spaces import ActionCodec, ObservationCodec
@@ -51,6 +51,19 @@ def test_packing_loses_nothing(space, count):
         expected = [np.ravel(leaf(observation, part.path)) for observation in observations]
         np.testing.assert_array_equal(values, np.float32(expected))
     assert rebuild(describe(space)) == space
+
+
+def test_a_vector_is_read_by_its_values_whatever_holds_them():
+    codec = ObservationCodec(spaces.Box(-9, 9, (2,)))
+    write, pair = codec.writer(rows := codec.empty(2)), np.float32([1, 2])
+    others = [pair.astype(kind) for kind in (np.int32, np.float64, ">f4")]
+    for value in (*others, pair.repeat(2)[::2], [1, 2], torch.tensor(pair)):
+        rows[:] = 0
+        write(1, value)
+        assert rows.tolist() == [[0, 0], [1, 2]]
+    for value in (pair[None], pair[:1], pair[0], pair.tobytes()):
+        with pytest.raises(BrokenEnv, match="does not fit"):
+            write(0, value)
 
 
 @given(nested, nested)

@@ -1,6 +1,6 @@
 """The ways to run a function of tensors. Each takes arrays, and returns results that last."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,20 +76,22 @@ def _written_out(frame: Frame, output: Any, form: str, overlap: Overlap | None =
     if overlap:
         work = f"overlap.add(frame, copies := [{', '.join(results)}])"
         results = [f"copies[{i}]" for i in range(len(results))]
-    formed = map(form.format, results)
-
-    def rebuilt(part: Any) -> str:
-        if isinstance(part, Tensor):
-            return next(formed)
-        if type(part) is dict:
-            return "{" + ", ".join(f"{named(key)}: {rebuilt(x)}" for key, x in part.items()) + "}"
-        leaves, structure = tree_flatten(part, lambda inner: inner is not part)
-        if structure.is_leaf():
-            return named(part)
-        return f"{named(structure.unflatten)}([{', '.join(map(rebuilt, leaves))}])"
-
-    exec(f"def call(values):\n [{arguments}] = values\n {work}\n return {rebuilt(output)}", scope)
+    returned = _source_of(output, map(form.format, results), named)
+    exec(f"def call(values):\n [{arguments}] = values\n {work}\n return {returned}", scope)
     return scope.pop("call")
+
+
+def _source_of(output: Any, tensors: Iterator[str], named: Callable[[Any], str]) -> str:
+    """An expression for `output`, with the next of `tensors` in place of each of its own."""
+    if isinstance(output, Tensor):
+        return next(tensors)
+    parts, structure = tree_flatten(output, lambda part: part is not output)
+    if structure.is_leaf():
+        return named(output)
+    sources = [_source_of(part, tensors, named) for part in parts]
+    if type(output) is dict:
+        return "{" + ", ".join(map("{}: {}".format, map(named, output), sources)) + "}"
+    return f"{named(structure.unflatten)}([{', '.join(sources)}])"
 
 
 def cuda_graph(

@@ -85,10 +85,9 @@ class Buffer(Stateful):
         return self.arrays.observation[times]
 
     def add(self, transition: Transition) -> None:
-        time, kept = self.added % self.length, self.arrays
-        kept[0][time], kept[1][time], kept[2][time], kept[3][time], kept[4][time], kept[5][time] = (
-            transition
-        )
+        t = self.added % self.length
+        before, action, reward, after, ended, cut = self.arrays
+        before[t], action[t], reward[t], after[t], ended[t], cut[t] = transition
         self.added += 1
 
     def cut_episodes(self, envs: list[int]) -> None:

@@ -8,6 +8,7 @@ from torch import nn
 from drl.state import LEFT_ALONE, capture, restore_attribute, same
 
 _TORCH_OWN = {*vars(nn.Module()), "_compiled_call_impl"}
+_PLAIN = {int, float, dict}
 
 
 class Stateful(nn.Module):
@@ -18,13 +19,12 @@ class Stateful(nn.Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # `nn.Module` takes a microsecond to set a counter or to find a submodule.
-        if type(value) not in (int, float, dict) or type(self.__dict__.get(name)) is not type(
-            value
-        ):
+        own, kind = self.__dict__, type(value)
+        if kind not in _PLAIN or type(own.get(name)) is not kind:
             super().__setattr__(name, value)
             if not isinstance(value, nn.Module):
                 return
-        self.__dict__[name] = value
+        own[name] = value
 
     def __delattr__(self, name: str) -> None:
         if name in self._modules:

@@ -153,12 +153,12 @@ def _part_writer(part: Part, columns: np.ndarray) -> Callable[[int, Any], None]:
 
     if not (space.dtype == np.float32 and len(shape) == 1 and entries.flags.aligned):
         return write
-    views = [*map(memoryview, entries)]
+    views = [entry.data for entry in entries]
 
     def write_vector(index: int, value: Any) -> None:
         try:
             views[index][:] = value  # Which refuses any other shape or dtype.
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, BufferError):
             write(index, value)
 
     return write_vector
