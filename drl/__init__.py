@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from drl.sweeps.settings import Interval as Interval
     from drl.tabular.model import solve as solve
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 # Imported on first use, so that `drl --help` does not wait for torch.
 _HOMES = {

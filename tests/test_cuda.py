@@ -20,7 +20,10 @@ import drl
 from drl.engine import Engine
 from drl.errors import RunError
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"),
+    pytest.mark.filterwarnings("error:The AccumulateGrad node's stream"),
+]
 
 
 @pytest.mark.parametrize(
@@ -59,6 +62,7 @@ def test_a_model_and_damping_are_captured_and_resume_exactly():
 def test_it_learns_on_the_gpu(agent, cue, answer):
     tuning = {"lr": 0.02 if cue == "large" else 0.003, "lr_decay_steps": 3000}
     tuning |= {"entropy_weight": 0.3} if cue == "nested" else {}
+    tuning |= {"lr": 0.01, "train_every": 2, "return_scale": 1} if agent == "sac" else {}
     options = {"device": "cuda", "compile": True, "total_steps": 3000, "final_eval_episodes": 40}
     run = train(agent, "Match-v0", tuning=tuning, kwargs={"cue": cue, "answer": answer}, **options)
     assert run.summary["eval_return_mean"] >= 0.85
@@ -75,7 +79,7 @@ def test_a_gpu_run_resumes_and_evaluates_with_cuda_hidden():
 
 
 def test_a_nan_loss_is_caught_before_it_is_saved():
-    with pytest.raises(RunError, match="step"):
+    with pytest.raises(RunError, match=r"loss/q is (inf|nan) at step 1\d\d"):
         train(
             "dqn",
             kwargs={"fault": "huge", "after": 50},

@@ -29,6 +29,7 @@ from drl.envs.workers import WorkerError
 from drl.errors import ConfigError, RunError
 from drl.run import folder, tensor_files
 from drl.run.checkpoints import list_checkpoints
+from drl.training.curves import Curves
 
 
 @pytest.mark.parametrize(
@@ -57,6 +58,16 @@ def test_a_fault_stops_the_run_and_spares_the_checkpoint(fault, workers, error, 
         state["envs"]["steps"] == 120 and state["agent"]["policy.layers.0.weight"].isfinite().all()
     )
     assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.parametrize("later", [1, 300])
+def test_a_bad_loss_that_is_read_late_as_on_a_gpu_is_found_though_good_ones_follow(later):
+    curves = Curves(on_gpu=True)
+    with pytest.raises(RunError, match="loss/q is nan at step 1"):
+        for step, loss in enumerate([1.0, torch.nan, *[1.0] * later]):
+            curves.add_metrics({"loss/q": torch.tensor(loss), "train/rate": 0.5}, step)
+        assert later == 1
+        curves.state_dict(9)
 
 
 def test_one_bad_observation_is_found_among_many():

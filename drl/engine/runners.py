@@ -113,7 +113,8 @@ def cuda_graph(
     arrays, graph = [mirror.numpy() for mirror in mirrors], torch.cuda.CUDAGraph()
     # A failed capture would leave its own stream set.
     with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
-        output = function(*arguments)
+        # An autograd graph that stayed alive would tie the weights to the capture's stream.
+        output = tree_map_only(Tensor, Tensor.detach, function(*arguments))
 
     def run(values: Sequence[ArrayLike]) -> Any:
         _fill(arrays, values)

@@ -60,14 +60,10 @@ class Group:
 
     def step(self, actions: EnvActions, stage: int) -> tuple[list[float], list[Ending]]:
         """Ended episodes restart at once, at this stage."""
-        write, legal = self._write_successor, self._successor_masks
-        rewards: list[float] = []
-        endings: list[Ending] = []
+        write, legal, rewards, endings = self._write_successor, self._successor_masks, [], []
         try:
-            for index, player in self._players.items():
-                observation, reward, terminated, truncated, info = player.step(
-                    actions[len(rewards)]
-                )
+            for position, (index, player) in enumerate(self._players.items()):
+                observation, reward, terminated, truncated, info = player.step(actions[position])
                 write(index, observation)
                 if legal is not None:
                     legal[index] = player.legal(info, terminated, truncated)

@@ -7,17 +7,21 @@ from statistics import fmean
 from typing import Any
 
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
 from drl.agents.base import Metrics
 from drl.envs.batch import Episode
 from drl.envs.metrics import Record, means
 from drl.errors import RunError
 
+_MOST_UNCHECKED = 256
+
 
 class Curves:
     def __init__(self, on_gpu: bool) -> None:
         self._on_gpu = on_gpu
         self._metrics: dict[str, Tensor | float] = {}
+        self._unchecked: list[tuple[Metrics, int]] = []
         self._count, self._score, self._length = 0, 0.0, 0
         self._records: list[Record] = []
         self._recent: deque[float] = deque(maxlen=20)
@@ -34,11 +38,25 @@ class Curves:
             self._records.append(record)
 
     def add_metrics(self, metrics: Metrics, step: int) -> None:
-        # Reading a GPU's tensor would wait for its update, so those are read only when needed.
-        self._metrics.update(metrics if self._on_gpu else _finite(metrics, step))
+        if not self._on_gpu:
+            return self._metrics.update(_finite(metrics, step))
+        # Reading a GPU's tensor would wait for its update, so those are checked many at a time.
+        self._metrics.update(metrics)
+        self._unchecked.append((metrics, step))
+        if len(self._unchecked) == _MOST_UNCHECKED:
+            self._check()
+
+    def _check(self) -> None:
+        unchecked, self._unchecked = self._unchecked, []
+        values = [value for metrics, _ in unchecked for value in metrics.values()]
+        tensors = [x for x in values if isinstance(x, Tensor) and x.is_floating_point()]
+        if tensors and not get_total_norm(tensors, 1).isfinite():
+            for metrics, step in unchecked:
+                _finite(metrics, step)
 
     def take_point(self, step: int, metric_keys: list[str]) -> dict[str, float]:
         """The agent's latest metrics, and the mean of the episodes since the last point."""
+        self._check()
         point = _finite(self._metrics, step)
         if self._count:
             point["train/episode_return"] = self._score / self._count
@@ -51,6 +69,7 @@ class Curves:
         return point
 
     def state_dict(self, step: int) -> dict[str, Any]:
+        self._check()
         return {
             "metrics": _finite(self._metrics, step),
             "episodes": (self._count, self._score, self._length),
