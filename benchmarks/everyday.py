@@ -109,13 +109,13 @@ def safety(folder, run):
             yield f"guards' share of training, {agent} on {task}", f"{spent / total:.2%}"
     env = gym.make("LunarLander-v3", disable_env_checker=True)
     codec, observation = ObservationCodec(env.observation_space), env.reset(seed=0)[0]
-    rows = codec.empty(1)
-    write = codec.writer(rows)
-    check = seconds(lambda: write(0, observation)) - seconds(
-        lambda: rows.__setitem__(0, observation)
-    )
+    write = codec.writer(codec.empty(1))
+    check = seconds(lambda: write(0, observation))
     step = seconds(lambda: env.step(0)[2] and env.reset())
-    yield "checking an observation, as a share of a LunarLander step", f"{check / step:.2%}"
+    yield (
+        "checking and copying an observation, as a share of a LunarLander step",
+        f"{check / step:.2%}",
+    )
 
 
 def workers(folder, run):

@@ -8,8 +8,8 @@ average_steps: 0
 agent:
   lr_decay_steps: 1_000_000
   lr: 0.001
-  entropy_weight: 0
-  log_std: -0.7
+  entropy_weight: 0.002
+  log_std: -0.5
   rollout_steps: 4096
   gamma: 0.99
   activation: tanh
@@ -18,4 +18,4 @@ agent:
   critic_lr: null
   gae_lambda: 0.95
   target_kl: null
-  noise_hold: 1
+  noise_hold: 10  # With less exploration, many runs settle for kneeling.
