@@ -18,4 +18,4 @@ agent:
   critic_lr: null
   gae_lambda: 0.95
   target_kl: null
-  noise_hold: 10  # With less exploration, many runs settle for kneeling.
+  noise_hold: 10  # With less exploration, about half of the runs settle for kneeling.
