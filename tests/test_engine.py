@@ -134,6 +134,19 @@ def test_code_that_looks_at_values_runs_plainly(peek):
     assert "uncompiled" in said[0]
 
 
+@pytest.mark.parametrize("name", ["first", "middle", "last"])
+def test_a_number_is_recorded_again_only_if_it_differs(name):
+    numbers, engine = {"first": 1.0, "middle": 1.0, "last": 1.0}, Engine()
+    update = engine.update(lambda x: {"y": x * numbers[name]}, 0.0)
+    for value in [1.5] * 9 + [2.5] * 9:
+        numbers[name] = value + 0.0  # A new object each time.
+        assert update(2.0)["y"] == 2 * value
+    assert engine.compiled and engine.state_dict()["updates"][0]["changes"] == 1
+    del numbers[name]
+    with pytest.raises(KeyError):
+        update(2.0)
+
+
 def test_undoing_a_recording_leaves_state_as_it_was():
     norm = torch.nn.BatchNorm1d(2)
     before, rng = copy.deepcopy(norm.state_dict()), torch.get_rng_state()

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map
 from drl.engine import pointwise
 from drl.engine.kernel import Kernel, Machine, host, object_code
 from drl.engine.program import Program
+from drl.engine.recheck import comparing_kernel
 from drl.engine.threads import Helper, runtime_kernels
 from drl.engine.trace import Trace
 
@@ -410,6 +411,7 @@ def test_code_is_generated_for_arm(triple, cpu, signature):
         return y.argmax(1), torch.autograd.grad(y.mean(), layer.weight)
 
     steps = [*Program(Trace(function, []), machine=machine).steps, *runtime_kernels()]
+    steps.append(comparing_kernel())
     assert all(isinstance(step, Kernel) for step in steps)
     code = object_code({step.symbol: step for step in steps}.values(), machine)
     assert code.startswith(signature) and all(step.symbol.encode() in code for step in steps)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch.utils._pytree import tree_map_only
 
 from drl.engine.guards import Guard
+from drl.engine.recheck import quick_test
 from drl.engine.runners import Runner, as_tensors
 from drl.engine.trace import Trace
 from drl.garbage import collection_paused
@@ -86,6 +87,7 @@ class Function:
         try:
             # Collections would slow a build, and freeing one CUDA graph aborts another's capture.
             with collection_paused():
+                self._unchanged = quick_test(guard.checks.values())
                 self._replay = self._backend.build(trace)
             output = self._replay(values)
             self._backend.settle()
@@ -102,7 +104,6 @@ class Function:
             trace = Trace(self.function, arguments)
         differentiates = any(call.grad_enabled for call in trace.calls)
         guard.pin(trace.captured.values(), self._backend.device.type, differentiates)
-        self._unchanged = guard.quick_test()
         return trace, guard
 
     def _staleness(self) -> dict[str, Any] | None:

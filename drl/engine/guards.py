@@ -30,10 +30,10 @@ _PURE_MODULES |= {"_operator", "_functools", "_abc", "_contextvars", "_warnings"
 _REFLECTION = {"getattr", "hasattr", "setattr", "vars", "__dict__"}
 _TRAVERSAL = {"parameters", "buffers", "modules", "children", "state_dict", "apply"}
 _MOST_ITEMS, _MOST_BYTES = 1000, 2**16
-_ABSENT, _ADDRESS = object(), "{0}()"
+ABSENT, ENTRY, _ADDRESS = object(), "{0}[{1}]", "{0}()"
 
 
-class _Check(NamedTuple):
+class Check(NamedTuple):
     label: str
     read: str
     """An expression in the `holder` {0} and the `key` {1}, which gave `value`."""
@@ -44,6 +44,12 @@ class _Check(NamedTuple):
     @property
     def is_of_plain_value(self) -> bool:
         return isinstance(self.value, _PLAIN) and self.read != _ADDRESS
+
+    @property
+    def is_by_value(self) -> bool:
+        """An equal object will do in place of `value`."""
+        value = self.value
+        return isinstance(value, (*_PLAIN, frozenset)) and value is not None and value == value
 
     def holds(self) -> bool:
         try:
@@ -60,7 +66,7 @@ class Guard:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.obstacle: str | None = None
         """Why no guard can vouch for a replay."""
-        self._checks: dict[tuple[int, str, Any], _Check] = {}
+        self.checks: dict[tuple[int, str, Any], Check] = {}
         self._older: dict[int, tuple[str, Any]] = {}
         """By id: what existed before the call, with its name."""
         self._snapshots: list[tuple[str, Callable[[], Any], Any]] = []
@@ -96,25 +102,12 @@ class Guard:
                 if differentiates and tensor.requires_grad:
                     self._check(f"{label}.requires_grad", "{0}.requires_grad", tensor, None, True)
 
-    def broken(self) -> list[_Check]:
-        return [check for check in self._checks.values() if not check.holds()]
+    def broken(self) -> list[Check]:
+        return [check for check in self.checks.values() if not check.holds()]
 
     def plain_values(self) -> str:
-        values = [check.value for check in self._checks.values() if check.is_of_plain_value]
+        values = [check.value for check in self.checks.values() if check.is_of_plain_value]
         return hashlib.sha256(repr(values).encode()).hexdigest()
-
-    def quick_test(self) -> Callable[[], bool]:
-        """`not self.broken()` as one expression, since it runs before every call."""
-        scope: dict[str, Any] = {"_ABSENT": _ABSENT}
-        terms = ["True"]
-        for i, (_, read, holder, key, value) in enumerate(self._checks.values()):
-            scope |= {f"h{i}": holder, f"k{i}": key, f"v{i}": value}
-            now = read.format(f"h{i}", repr(key) if type(key) in (str, int) else f"k{i}")
-            by_value = isinstance(value, (*_PLAIN, frozenset)) and value is not None
-            terms.append(f"{now} == v{i}" if by_value and value == value else f"{now} is v{i}")
-        test = " and ".join(terms)
-        exec(f"def test():\n try: return {test}\n except Exception: return False", scope)
-        return scope.pop("test")
 
     def _on_event(self, frame: types.FrameType, event: str, subject: Any) -> None:
         watched = self._watched
@@ -140,9 +133,9 @@ class Guard:
                 label, _ = self._older[id(value)]
                 self._reach(label, value, _with_reflected(names, frame.f_code, values, value))
         for name in names:
-            if (value := frame.f_globals.get(name, _ABSENT)) is not _ABSENT:
+            if (value := frame.f_globals.get(name, ABSENT)) is not ABSENT:
                 if not isinstance(value, _CODE):
-                    self._check(name, "{0}[{1}]", frame.f_globals, name, value)
+                    self._check(name, ENTRY, frame.f_globals, name, value)
                 self._reach(name, value, names)
 
     def _reach(self, label: str, value: Any, names: tuple[str, ...], seen: Any = None) -> None:
@@ -168,7 +161,7 @@ class Guard:
             if not isinstance(value, tuple):
                 self._check(label, "len({0})", value, None, len(value))
                 for key, item in items:
-                    self._check(f"{label}[{key!r}]", "{0}[{1}]", value, key, item)
+                    self._check(f"{label}[{key!r}]", ENTRY, value, key, item)
             yield from ((f"{label}[{key!r}]", item) for key, item in items)
         elif isinstance(value, np.ndarray):
             if value.nbytes > _MOST_BYTES:
@@ -218,15 +211,15 @@ class Guard:
             path = f"{label}.{name}"
             if table := next((table for table in tables if name in table), None):
                 if not _is_frozen(kind):
-                    self._check(path, "{0}[{1}]", table, name, table[name])
+                    self._check(path, ENTRY, table, name, table[name])
                 yield path, table[name]
             elif common := next((table for table in (own, *shared) if name in table), None):
                 inner = common[name]
                 if isinstance(inner, types.MemberDescriptorType) and not name.startswith("__"):
-                    inner = getattr(value, name, _ABSENT)
-                    self._check(path, "getattr({0}, {1}, _ABSENT)", value, name, inner)
+                    inner = getattr(value, name, ABSENT)
+                    self._check(path, "getattr({0}, {1}, ABSENT)", value, name, inner)
                 elif not (isinstance(inner, _CODE) or hasattr(inner, "__get__")):
-                    self._check(path, "{0}[{1}]", common, name, inner)
+                    self._check(path, ENTRY, common, name, inner)
                     self._check(path, "({1} in {0})", own, name, name in own)
                 yield path, inner
 
@@ -243,7 +236,7 @@ class Guard:
         return (*names, *(n for n in ("_forward_hooks", "_forward_pre_hooks") if vars(module)[n]))
 
     def _check(self, label: str, read: str, holder: Any, key: Any, value: Any) -> None:
-        self._checks.setdefault((id(holder), read, key), _Check(label, read, holder, key, value))
+        self.checks.setdefault((id(holder), read, key), Check(label, read, holder, key, value))
 
     def _snapshot(self, label: str, read: Callable[[], Any]) -> None:
         self._snapshots.append((label, read, read()))
