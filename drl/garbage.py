@@ -36,13 +36,20 @@ class Collector:
     """
 
     def __init__(self) -> None:
-        self._last = time.thread_time()
+        self._last, self._has_frozen = time.thread_time(), False
+
+    def close(self) -> None:
+        if self._has_frozen:
+            gc.unfreeze()
 
     def __call__(self) -> None:
         if time.thread_time() - self._last < _SECONDS_BETWEEN_CLEANINGS:
             return
         # Closed Box2D envs are cycles, and a steady loop allocates too little to set off a scan.
         gc.collect()
+        if not self._has_frozen:  # Most of a scan would go to torch's modules, again and again.
+            gc.freeze()
+            self._has_frozen = True
         # glibc fails to reuse the large aligned blocks that torch frees.
         if platform.libc_ver()[0] == "glibc":
             ctypes.CDLL(None).malloc_trim(0)

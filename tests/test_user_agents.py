@@ -297,3 +297,22 @@ def test_a_finished_run_is_freed_without_waiting_for_a_collection(agent, monkeyp
         assert memory and not any(reference() is not None for reference in memory)
     finally:
         gc.enable()
+
+
+def test_cycles_are_freed_during_a_run_which_leaves_the_collector_as_it_was(monkeypatch):
+    monkeypatch.setattr("drl.garbage._SECONDS_BETWEEN_CLEANINGS", 0)
+    cycles, alive = [], []
+
+    def litter(_):
+        alive.append(sum(cycle() is not None for cycle in cycles))
+        cycle = nn.Module()
+        vars(cycle)["itself"] = cycle
+        cycles.append(weakref.ref(cycle))
+
+    gc.disable()
+    try:
+        train("dqn", callback=litter, total_steps=80, log_every=20)
+    finally:
+        gc.enable()
+    assert len(alive) >= 4 and not any(alive)
+    assert gc.get_freeze_count() == 0

@@ -65,7 +65,11 @@ class Trainer:
     def train(self, logs: Logs) -> dict[str, Any]:
         """Returns the summary."""
         self.logs = logs
-        with self.signals.installed(), contextlib.closing(self.evaluator.engine):
+        with (
+            self.signals.installed(),
+            contextlib.closing(self.evaluator.engine),
+            contextlib.closing(self.collect_garbage),
+        ):
             try:
                 self._run_loop()
                 # Saved before the closing steps, so an extended run equals one that never paused.
