@@ -1,21 +1,22 @@
 # @package _global_
 num_envs: 16
-total_steps: 1_000_000
-eval_every: 100_000
-checkpoint_every: 200_000
-eval_episodes: 10
-average_steps: 0
+workers: auto
+total_steps: 2_000_000
+eval_every: 250_000
+checkpoint_every: 250_000
+average_steps: 20_000
 agent:
-  lr_decay_steps: 1_000_000
-  lr: 0.001
-  entropy_weight: 0.002
-  log_std: -0.5
-  rollout_steps: 4096
-  gamma: 0.99
+  hidden: [128, 128]
   activation: tanh
   observation_spread: 1
-  weight_decay: 0
+  gamma: 0.98
+  gae_lambda: 0.92
+  lr: 0.001
   critic_lr: null
-  gae_lambda: 0.95
+  lr_decay_steps: 2_000_000
+  weight_decay: 0.04
+  rollout_steps: 8192
   target_kl: null
-  noise_hold: 10  # With less exploration, about half of the runs settle for kneeling.
+  entropy_weight: 0.001
+  log_std: 0  # With less exploration, about half of the runs settle for kneeling.
+  noise_hold: 1
