@@ -299,20 +299,26 @@ def test_a_finished_run_is_freed_without_waiting_for_a_collection(agent, monkeyp
         gc.enable()
 
 
-def test_cycles_are_freed_during_a_run_which_leaves_the_collector_as_it_was(monkeypatch):
+def test_cycles_are_freed_during_a_run_and_older_ones_after_it(monkeypatch):
     monkeypatch.setattr("drl.garbage._SECONDS_BETWEEN_CLEANINGS", 0)
-    cycles, alive = [], []
+    made, alive = weakref.WeakSet(), []
+
+    def cycle():
+        made.add(module := nn.Module())
+        vars(module)["itself"] = module
+        return module
 
     def litter(_):
-        alive.append(sum(cycle() is not None for cycle in cycles))
-        cycle = nn.Module()
-        vars(cycle)["itself"] = cycle
-        cycles.append(weakref.ref(cycle))
+        alive.append(len(made))
+        cycle()
 
+    older = cycle()
     gc.disable()
     try:
         train("dqn", callback=litter, total_steps=80, log_every=20)
     finally:
         gc.enable()
-    assert len(alive) >= 4 and not any(alive)
-    assert gc.get_freeze_count() == 0
+    assert len(alive) >= 4 and set(alive) == {1}
+    del older
+    gc.collect()
+    assert not made
